@@ -1,0 +1,70 @@
+"""The Python interface: a loaded bundle that opens windows."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cabinsense.bundle import Bundle, read_bundle
+from cabinsense.errors import BundleError
+from cabinsense.manifest import RATE
+from cabinsense.pipeline.decisions import EventChanges, Policy
+from cabinsense.pipeline.scoring import Model
+from cabinsense.result import Result, Span, WindowId
+from cabinsense.settings import DecisionSettings, Target
+from cabinsense.window import Window
+
+
+class Detector:
+    """Ready once it is made: its kernels are compiled and its bundle has scored a trial window."""
+
+    def __init__(self, bundle: Bundle, settings: DecisionSettings | None = None) -> None:
+        settings = settings or DecisionSettings()
+        manifest = bundle.manifest
+        self.bundle, self.name = bundle, manifest.name
+        self._policy = Policy(manifest.targets, manifest.exclusive, settings.conjunction).changed(settings.events)
+        try:
+            self.model = Model(manifest, bundle.files)
+            trial = self.detect(np.sin(np.arange(RATE // 2) ** 2 / RATE) / 2)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            cause = " ".join(str(error).split())
+            raise BundleError(f'the parts of the bundle "{self.name}" do not fit together: {cause}') from error
+        if not np.isfinite([event.score for event in trial.events.values()]).all():
+            raise BundleError(f'the bundle "{self.name}" gives scores that are not finite numbers')
+
+    @classmethod
+    def load(cls, model: str | Path | None = None, settings: DecisionSettings | None = None) -> Self:
+        """`model` is a shipped bundle's name or a bundle's folder; without it, the default bundle."""
+        return cls(read_bundle(model), settings)
+
+    @property
+    def targets(self) -> list[Target]:
+        """What is scored, with the operating points and phrases in force."""
+        return self._policy.targets
+
+    def window(
+        self,
+        rate: int = RATE,
+        *,
+        channel: int | None = None,
+        id: WindowId | None = None,
+        events: EventChanges | None = None,
+    ) -> Window:
+        """Open a window. `events` changes operating points for it alone: {"music": {"enabled": False}}."""
+        return Window(self.model, self._policy.changed(events) if events else self._policy, rate, channel, id)
+
+    def detect(
+        self,
+        samples: ArrayLike,
+        rate: int = RATE,
+        *,
+        channel: int | None = None,
+        id: WindowId | None = None,
+        events: EventChanges | None = None,
+        speech: Span | None = None,
+    ) -> Result:
+        """Score samples as one whole window."""
+        window = self.window(rate, channel=channel, id=id, events=events)
+        window.push(samples)
+        return window.finish(speech)

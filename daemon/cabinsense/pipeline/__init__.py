@@ -1,0 +1,1 @@
+"""From samples to decisions. Nothing here knows of sockets, files or devices."""

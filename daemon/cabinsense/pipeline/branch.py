@@ -1,0 +1,66 @@
+"""One branch of a bundle: frame stages, an accumulator and an ONNX head."""
+
+import io
+from collections.abc import Mapping
+
+import numpy as np
+
+from cabinsense.manifest import RATE, BranchSettings
+from cabinsense.pipeline.encoder import Encoder, EncoderStream
+from cabinsense.pipeline.features import FeatureStream
+from cabinsense.pipeline.graphs import open_graph
+from cabinsense.pipeline.kernels import Floats, Samples
+from cabinsense.pipeline.spans import SpanTracker
+from cabinsense.pipeline.statistics import Mixture
+from cabinsense.pipeline.supervector import LikelihoodRatios, Supervector
+
+
+class Front:
+    """All of a branch but its head: what turns samples into a vector. Shared by every window."""
+
+    def __init__(self, settings: BranchSettings, files: Mapping[str, bytes]) -> None:
+        self.settings = settings
+        encoder = settings.encoder
+        self.encoder = encoder and Encoder(files[encoder.graph], encoder.stride)
+        arrays = np.load(io.BytesIO(files[settings.gaussians]), allow_pickle=False)
+        stacked = zip(arrays["weights"], arrays["means"], arrays["variances"], strict=True)
+        self.mixtures = [Mixture(*parameters) for parameters in stacked]
+
+
+class Head:
+    def __init__(self, content: bytes) -> None:
+        self._graph = open_graph(content)
+        self._input = self._graph.get_inputs()[0].name
+        self._outputs = [self._graph.get_outputs()[0].name]
+
+    def __call__(self, vectors: Floats) -> Floats:
+        """(windows, values) to (windows, outputs)."""
+        outputs: Floats = self._graph.run(self._outputs, {self._input: vectors})[0]
+        return outputs
+
+
+class BranchStream:
+    """One window's way through a front."""
+
+    def __init__(self, front: Front) -> None:
+        settings = front.settings
+        self._features = FeatureStream(settings.features)
+        self._encoder = front.encoder and EncoderStream(front.encoder)
+        self.tracker: SpanTracker | None = None
+        if encoder := settings.encoder:
+            step = encoder.stride * settings.features.hop_samples / RATE
+            self.tracker = SpanTracker(encoder.activity, encoder.spans, step)
+        self.accumulator = (
+            Supervector(front.mixtures[0], settings.accumulator)
+            if settings.accumulator.kind == "statistics"
+            else LikelihoodRatios(front.mixtures)
+        )
+
+    def push(self, samples: Samples, last: bool = False) -> None:
+        frames = self._features.push(samples, last)
+        if self._encoder and self.tracker:
+            if not (encoded := self._encoder.push(frames)):
+                return
+            frames, activity = encoded
+            self.tracker.add(activity)
+        self.accumulator.add(frames)

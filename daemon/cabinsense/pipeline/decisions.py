@@ -1,0 +1,74 @@
+"""From calibrated scores to decisions and an explanation."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from cabinsense.errors import SettingsError, describe
+from cabinsense.result import NO_EVENT, EventResult, Span
+from cabinsense.settings import DecisionSettings, EventSettings, Target
+
+EventChanges = Mapping[str, EventSettings | Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The targets with the settings in force, in the order of the scores."""
+
+    targets: list[Target]
+    exclusive: bool
+    conjunction: str
+
+    def changed(self, events: EventChanges) -> Self:
+        try:
+            changes = DecisionSettings.model_validate({"events": events}).events
+        except ValidationError as error:
+            raise SettingsError(describe(error)) from error
+        targets = {target.name: target for target in self.targets}
+        for name, change in changes.items():
+            if name not in targets or name == NO_EVENT:
+                valid = ", ".join(other for other in targets if other != NO_EVENT)
+                raise SettingsError(f'"{name}" is not an event of this model; it has {valid}')
+            targets[name] = targets[name].model_copy(update=change.model_dump(exclude_none=True))
+        return replace(self, targets=list(targets.values()))
+
+    @cached_property
+    def _thresholds(self) -> list[float]:
+        return [target.threshold for target in self.targets]
+
+    def _detected(self, scores: list[float], margin: float) -> list[Target]:
+        """Most certain first: the further past its threshold, the surer under the caller's prior."""
+        rows = zip(self.targets, scores, self._thresholds, strict=True)
+        leads = [(score - threshold, t) for t, score, threshold in rows if t.enabled and t.name != NO_EVENT]
+        leads.sort(key=lambda pair: -pair[0])
+        if self.exclusive and not margin:
+            return [target for _, target in leads[:1]]
+        return [target for lead, target in leads[: 1 if self.exclusive else None] if lead > margin]
+
+    def decide(
+        self,
+        scores: list[float],
+        spans_of: Callable[[str], list[Span]],
+        speech: Span | None = None,
+        margin: float = 0.0,
+    ) -> tuple[dict[str, EventResult], str | None]:
+        """Each target's result, and the explanation. `margin` raises every threshold."""
+        detected = self._detected(scores, margin)
+        spans = {target.name: spans_of(target.name) for target in detected}
+        events = {}
+        for target, score in zip(self.targets, scores, strict=True):
+            name, overlaps = target.name, None
+            # An event that was detected but has no spans may or may not overlap, so it does not say.
+            if speech and name != NO_EVENT and spans.get(name) != []:
+                overlaps = any(start < speech[1] and end > speech[0] for start, end in spans.get(name, []))
+            events[name] = EventResult(
+                detected=not detected if name == NO_EVENT else name in spans,
+                score=score,
+                spans=spans.get(name, []),
+                overlaps=overlaps,
+            )
+        phrases = [t.phrase or t.name for t in detected if events[t.name].overlaps is not False]
+        return events, self.conjunction.join(phrases) or None

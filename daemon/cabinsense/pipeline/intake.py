@@ -1,0 +1,143 @@
+"""A caller's chunks, of any size, rate and layout, gathered into blocks of 16 kHz mono."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from cabinsense.errors import AudioError
+from cabinsense.manifest import RATE
+from cabinsense.pipeline.kernels import Floats, Samples, kernel
+from cabinsense.pipeline.lanes import LANES, largest, load, maximum, splat, total
+
+MIN_RATE, MAX_RATE = 4_000, 384_000
+MAX_CHANNELS = 64
+# Waking the kernels and the encoder costs more than a little audio does, so they run once a block.
+BLOCK_SECONDS = 0.64
+
+_BLOCKS_AT_ONCE = 8  # of a long chunk, so that its intermediate arrays stay small
+_FULL_SCALE = 0.999
+_CLIPPED_SHARE = 0.0005
+_LOUDEST = 64.0  # beyond any headroom: such floats were scaled as integers
+_QUIETEST_SWING = 2.5 / 32768  # no more than dither
+
+
+@kernel
+def _measure(samples: Samples) -> tuple[float, float, float, int]:
+    """The lowest and the highest sample, the sum of squares, and how many are at full scale."""
+    highs, negated_lows, squares = splat(-np.inf), splat(-np.inf), splat(0.0)
+    whole = len(samples) - len(samples) % LANES
+    for at in range(0, whole, LANES):
+        values = load(samples, at)
+        highs, negated_lows = maximum(values, highs), maximum(0 - values, negated_lows)
+        squares += values * values
+    low, high, energy = -largest(negated_lows), largest(highs), total(squares)
+    for sample in samples[whole:]:
+        low, high, energy = min(low, sample), max(high, sample), energy + sample * sample
+    clipped = 0
+    if max(high, -low) >= _FULL_SCALE:
+        for index in range(len(samples)):
+            clipped += abs(samples[index]) >= _FULL_SCALE
+    return low, high, energy, clipped
+
+
+def check_rate(rate: int) -> None:
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise AudioError(f"the rate must be between {MIN_RATE} and {MAX_RATE} Hz, not {rate}")
+
+
+def check_channels(channels: int, channel: int | None) -> None:
+    if not 1 <= channels <= MAX_CHANNELS:
+        raise AudioError(f"samples must be (n,) or (n, channels) with 1 to {MAX_CHANNELS}, not {channels}")
+    if channel is None and channels > 2:
+        raise AudioError(f"the audio has {channels} channels; choose a channel from 0 to {channels - 1}")
+    if channel is not None and not 0 <= channel < channels:
+        raise AudioError(f"there is no channel {channel}: the audio has {channels}, counted from 0")
+
+
+class Intake:
+    """Calls `deliver(samples, last)` with each block, and keeps the levels that qualify an answer."""
+
+    def __init__(self, rate: int, channel: int | None, deliver: Callable[[Samples, bool], None]) -> None:
+        check_rate(rate)
+        self._channel, self._deliver = channel, deliver
+        self._resampler = soxr.ResampleStream(rate, RATE, 1) if rate != RATE else None
+        self._block = round(BLOCK_SECONDS * rate)
+        self._buffer: Floats = np.empty(0, np.float32)
+        self._filled = 0
+        self._dtype: np.dtype[Any] = np.dtype(np.float32)
+        self._layout: tuple[int, ...] | None = None
+        self._low, self._high, self._energy = math.inf, -math.inf, 0.0
+        self._measured = self._clipped = 0
+
+    @property
+    def has_signal(self) -> bool:
+        return self._high - self._low > _QUIETEST_SWING
+
+    @property
+    def is_clipped(self) -> bool:
+        return self._clipped > _CLIPPED_SHARE * self._measured
+
+    @property
+    def level_db(self) -> float | None:
+        return 10 * math.log10(self._energy / self._measured) if self._energy else None
+
+    def push(self, chunk: NDArray[Any]) -> None:
+        if chunk.dtype != self._dtype or chunk.shape[1:] != self._layout:
+            self._adopt(chunk)
+        end = self._filled + len(chunk)
+        if end < self._block:  # the common case, kept as short as it can be
+            self._buffer[self._filled : end] = chunk
+            self._filled = end
+            return
+        while len(chunk):
+            room = len(self._buffer) - self._filled
+            part, chunk = chunk[:room], chunk[room:]
+            self._buffer[self._filled : self._filled + len(part)] = part
+            self._filled += len(part)
+            if self._filled >= self._block:
+                self.drain()
+
+    def drain(self, last: bool = False) -> None:
+        """Deliver what has gathered, and with `last` also what the resampler holds back."""
+        if not (self._filled or last):
+            return
+        gathered, self._filled = self._buffer[: self._filled], 0
+        samples = self._mono(gathered)
+        if self._resampler:
+            samples = self._resampler.resample_chunk(samples, last)
+        self._deliver(samples, last)
+
+    def _adopt(self, chunk: NDArray[Any]) -> None:
+        if chunk.dtype.kind != "f" and chunk.dtype != np.int16:
+            raise AudioError(f"samples must be floats in [-1, 1] or int16, not {chunk.dtype}")
+        if chunk.ndim not in (1, 2):
+            raise AudioError(f"samples must have the shape (n,) or (n, channels), not {chunk.shape}")
+        check_channels(chunk.shape[1] if chunk.ndim == 2 else 1, self._channel)
+        self.drain()
+        self._dtype, self._layout = chunk.dtype, chunk.shape[1:]
+        blocks = min(_BLOCKS_AT_ONCE, len(chunk) // self._block + 2)
+        self._buffer = np.empty((blocks * self._block, *self._layout), np.float32)
+
+    def _mono(self, gathered: Floats) -> Samples:
+        if gathered.ndim == 2 and (self._channel is not None or gathered.shape[1] == 1):
+            gathered = np.ascontiguousarray(gathered[:, self._channel or 0])
+        if self._dtype == np.int16:
+            gathered *= np.float32(1 / 32768)
+        low, high, energy, clipped = _measure(gathered.reshape(-1))
+        if math.isnan(energy) or high == math.inf or low == -math.inf:
+            raise AudioError("the audio holds samples that are not finite numbers")
+        if max(high, -low) > _LOUDEST:
+            raise AudioError(f"float samples must lie in [-1, 1], but one is {max(high, low, key=abs):g}")
+        self._clipped += clipped
+        if gathered.ndim == 2:
+            gathered = gathered[:, 0] + gathered[:, 1]
+            gathered *= np.float32(0.5)
+            low, high, energy, _ = _measure(gathered)
+        self._low, self._high = min(self._low, low), max(self._high, high)
+        self._energy += energy
+        self._measured += len(gathered)
+        return gathered

@@ -1,0 +1,33 @@
+"""The one way in which a function becomes a kernel, and the array types that kernels share."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from cabinsense.kernel_cache import KernelCache
+
+Samples = NDArray[np.float32]
+Frames = NDArray[np.float32]  # (frames, values), C order
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# Reordered sums let loops vectorise. NaN and infinity keep their meaning, so bad samples can be found.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, or load from the kernel cache. Kernels check no bounds: their callers must."""
+    dispatcher = numba.njit(fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher._cache = KernelCache(function, inlined=(__name__, "cabinsense.pipeline.lanes"))
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call. Its code is cached as part of theirs."""
+    return cast(Function, numba.njit(fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function))

@@ -1,0 +1,41 @@
+"""Accumulators: each sums frames in constant memory and gives a branch's head one vector."""
+
+import numpy as np
+
+from cabinsense.manifest import StatisticsSettings
+from cabinsense.pipeline.kernels import Floats, Frames
+from cabinsense.pipeline.statistics import Mixture, Statistics
+
+
+class Supervector:
+    """The MAP-adapted means, less the UBM's, in units of its standard deviations."""
+
+    def __init__(self, mixture: Mixture, settings: StatisticsSettings) -> None:
+        self._statistics = Statistics(mixture)
+        self._settings = settings
+        self.add = self._statistics.add
+
+    def vector(self) -> Floats:
+        statistics, mixture = self._statistics, self._statistics.mixture
+        shrink = 1 / np.maximum(statistics.counts + self._settings.relevance, 1e-10)
+        scale = shrink * np.sqrt(mixture.weights) if self._settings.kl_scaling else shrink
+        parts = [(statistics.deviations * scale[:, None] / np.sqrt(mixture.variances)).ravel()]
+        if self._settings.occupancy:
+            parts.append(statistics.counts * shrink)
+        return np.concatenate(parts, dtype=np.float32)
+
+
+class LikelihoodRatios:
+    """The mean log-likelihood ratio of each later mixture to the first, which is the UBM."""
+
+    def __init__(self, mixtures: list[Mixture]) -> None:
+        self._mixtures = mixtures
+        self._sums = np.zeros(len(mixtures))
+        self._count = 0
+
+    def add(self, frames: Frames) -> None:
+        self._sums += [mixture.log_likelihood(frames) for mixture in self._mixtures]
+        self._count += len(frames)
+
+    def vector(self) -> Floats:
+        return np.asarray((self._sums[1:] - self._sums[0]) / max(self._count, 1), np.float32)

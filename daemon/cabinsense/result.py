@@ -1,0 +1,44 @@
+"""The answer for one window, the same through every interface."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+NO_EVENT = "no_event"
+
+WindowId = str | int
+Seconds = float
+Span = tuple[Seconds, Seconds]
+Status = Literal["ok", "too_short", "no_signal", "cancelled", "no_microphone", "microphone_busy"]
+Flag = Literal["clipped", "audio_lost", "timed_out"]
+
+
+def _absent(value: object) -> bool:
+    return value is None
+
+
+class EventResult(BaseModel):
+    detected: bool
+    score: float = Field(description="A calibrated natural-log likelihood ratio.")
+    spans: list[Span] = Field(default=[], description="When a detected event sounded, in seconds.")
+    overlaps: bool | None = Field(
+        default=None, exclude_if=_absent, description="Whether it sounded during `speech`, if that was given."
+    )
+
+
+class Result(BaseModel):
+    id: WindowId | None = None
+    status: Status
+    model: str
+    duration: Seconds = Field(description="The audio received, pauses included.")
+    flags: list[Flag] = []
+    explanation: str | None = None
+    events: dict[str, EventResult] = Field(default={}, description="Empty unless the status is `ok`.")
+    start: Seconds | None = Field(default=None, exclude_if=_absent, description="In a replayed drive.")
+    end: Seconds | None = Field(default=None, exclude_if=_absent, description="In a replayed drive.")
+
+    @property
+    def detected(self) -> list[str]:
+        """The detected events, highest score first, without `no_event`."""
+        names = [name for name, event in self.events.items() if event.detected and name != NO_EVENT]
+        return sorted(names, key=lambda name: -self.events[name].score)

@@ -1,0 +1,53 @@
+"""What a caller may change about decisions. A window's settings lie over the detector's, and those over the
+bundle's."""
+
+import math
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Prior = Annotated[float, Field(gt=0, lt=1)]
+Cost = Annotated[float, Field(gt=0)]
+
+
+class Settings(BaseModel):
+    """A value read from a file that a person may have written, so a misspelt key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class OperatingPoint(Settings):
+    """How likely an event is beforehand, and what each wrong answer costs the caller."""
+
+    prior: Prior = 0.5
+    miss_cost: Cost = 1.0
+    false_alarm_cost: Cost = 1.0
+
+    @property
+    def threshold(self) -> float:
+        """The log-likelihood ratio above which yes is the cheaper answer."""
+        cost_ratio = math.log(self.false_alarm_cost) - math.log(self.miss_cost)
+        return cost_ratio + math.log1p(-self.prior) - math.log(self.prior)
+
+
+class Target(OperatingPoint):
+    """One thing that a bundle scores, with the settings in force for it."""
+
+    name: str = Field(min_length=1)
+    phrase: str | None = None
+    enabled: bool = True
+
+
+class EventSettings(Settings):
+    """Changes to one event. What is left out stays as it was."""
+
+    enabled: bool | None = None
+    prior: Prior | None = None
+    miss_cost: Cost | None = None
+    false_alarm_cost: Cost | None = None
+    phrase: str | None = None
+
+
+class DecisionSettings(Settings):
+    events: dict[str, EventSettings] = {}
+    conjunction: str = Field(default=" and ", description="Joins the phrases of an explanation.")

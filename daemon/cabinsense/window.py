@@ -1,0 +1,133 @@
+"""One press of the button: audio goes in while it arrives, and one result comes out."""
+
+import math
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cabinsense.errors import AudioError, CabinsenseError, SettingsError
+from cabinsense.pipeline.branch import BranchStream
+from cabinsense.pipeline.decisions import Policy
+from cabinsense.pipeline.intake import Intake
+from cabinsense.pipeline.kernels import Floats, Samples
+from cabinsense.pipeline.scoring import Model
+from cabinsense.result import Flag, Result, Seconds, Span, Status, WindowId
+
+MIN_SECONDS = 0.3
+LOOK_SECONDS = 0.32  # between the daemon's looks, which is what a bundle's early margin is measured for
+
+
+def _feed(streams: list[BranchStream], samples: Samples, last: bool) -> None:
+    for stream in streams:
+        stream.push(samples, last)
+
+
+class Window:
+    """Made by `Detector.window`. Use one window from one thread at a time."""
+
+    def __init__(self, model: Model, policy: Policy, rate: int, channel: int | None, id: WindowId | None) -> None:
+        self.id = id
+        self._model, self._policy, self._rate = model, policy, rate
+        self._streams = [BranchStream(front) for front in model.fronts]
+        # A method of this window would close a cycle, and the buffers would wait for the garbage collector.
+        self._intake = Intake(rate, channel, partial(_feed, self._streams))
+        self._flags: list[Flag] = []
+        self._heard = 0
+        self._skipped: dict[int, int] = {}  # samples heard before a pause: samples that it kept out
+        self._paused = self._ended = False
+
+    @property
+    def duration(self) -> Seconds:
+        """The audio received so far, pauses included."""
+        return (self._heard + sum(self._skipped.values())) / self._rate
+
+    @property
+    def level_db(self) -> float | None:
+        """The RMS level of the blocks computed so far, in dB below full scale; None in digital silence."""
+        return self._intake.level_db
+
+    def push(self, chunk: ArrayLike) -> None:
+        """Take floats in [-1, 1] or int16, (n,) or (n, channels). The chunk may be reused afterwards."""
+        if self._ended:
+            raise CabinsenseError("this window has ended; open a new one")
+        samples = np.asarray(chunk)
+        if not samples.ndim:
+            raise AudioError("samples must be an array of the shape (n,) or (n, channels)")
+        if self._paused:
+            self._skipped[self._heard] = self._skipped.get(self._heard, 0) + len(samples)
+            return
+        try:
+            self._intake.push(samples)
+        except AudioError:
+            self._ended = True  # part of its audio is gone, so any answer would mislead
+            raise
+        self._heard += len(samples)
+
+    def pause(self) -> None:
+        """Until `resume`, pushed audio counts as time but is not listened to."""
+        self._paused = True
+
+    def resume(self) -> None:
+        self._paused = False
+
+    def flag(self, flag: Flag) -> None:
+        if flag not in self._flags:
+            self._flags.append(flag)
+
+    def peek(self) -> Result:
+        """The answer so far. Its thresholds are stricter, so that repeated looks add no false alarms."""
+        self._drain(last=False)
+        return self._answer(None, self._model.manifest.early_margin)
+
+    def finish(self, speech: Span | None = None) -> Result:
+        """End the window. `speech` is the command's start and end, in seconds from the first sample."""
+        if speech is not None and not (len(speech) == 2 and 0 <= speech[0] < speech[1] < math.inf):
+            raise SettingsError(f"speech must be a start and a later end in seconds, not {speech}")
+        self._drain(last=True)
+        return self._answer(speech, 0.0)
+
+    def abandon(self, status: Status) -> Result:
+        """End the window without an answer, for the reason given."""
+        self._ended = True
+        return self._result(status)
+
+    def vectors(self) -> list[Floats]:
+        """What each branch's head is given: after `finish`, the window's supervectors."""
+        return [stream.accumulator.vector() for stream in self._streams]
+
+    def _drain(self, last: bool) -> None:
+        if self._ended:
+            raise CabinsenseError("this window has ended; open a new one")
+        self._ended = True  # and stays so if the audio is refused
+        self._intake.drain(last)
+        self._ended = last
+
+    def _answer(self, speech: Span | None, margin: float) -> Result:
+        if self._heard < MIN_SECONDS * self._rate:
+            return self._result("too_short")
+        if not self._intake.has_signal:
+            return self._result("no_signal")
+        scores = self._model.scores([vector[None] for vector in self.vectors()])[0].round(5).tolist()
+        result = self._result("ok")
+        result.events, result.explanation = self._policy.decide(scores, self._spans, speech, margin)
+        return result
+
+    def _result(self, status: Status) -> Result:
+        flags: list[Flag] = ["clipped"] if self._intake.is_clipped else []
+        flags += [flag for flag in self._flags if flag not in flags]
+        name = self._model.manifest.name
+        return Result(id=self.id, status=status, model=name, duration=self.duration, flags=flags)
+
+    def _spans(self, event: str) -> list[Span]:
+        for stream in self._streams:
+            if stream.tracker and event in stream.tracker.events:
+                spans = stream.tracker.spans(event, self._heard / self._rate)
+                return [(self._clock(start, True), self._clock(end, False)) for start, end in spans]
+        return []
+
+    def _clock(self, heard: Seconds, is_start: bool) -> Seconds:
+        """From time in the audio that was listened to, to time in the audio received."""
+        sample = round(heard * self._rate) + is_start
+        skipped = sum(count for before, count in self._skipped.items() if before < sample)
+        return round(heard + skipped / self._rate, 2)

@@ -1,0 +1,3 @@
+from cabinsense.cli import main
+
+main(prog_name="python -m cabinsense")

@@ -1,0 +1,1 @@
+"""The daemon: its socket, its microphone and its configuration."""

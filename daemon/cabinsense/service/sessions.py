@@ -1,0 +1,204 @@
+"""A window on a connection, fed by the client's audio or by the microphone. Each ends in exactly one result."""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cabinsense.detector import Detector
+from cabinsense.errors import AudioError
+from cabinsense.manifest import RATE
+from cabinsense.pipeline.intake import BLOCK_SECONDS, check_channels
+from cabinsense.result import Result, Seconds, Span, Status
+from cabinsense.service.messages import AudioStart, Notice, Refusal, Start, WindowStart
+from cabinsense.service.microphone import Block, Microphone
+from cabinsense.window import LOOK_SECONDS
+
+_LATE_OPEN_SECONDS = 0.1
+_LAST_AUDIO_SECONDS = 0.6  # how long a release waits for the device
+_SHORTFALL_SECONDS = 0.25  # more than buffering explains
+_UPLOAD_GRACE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a session needs of its daemon and its connection."""
+
+    detector: Detector
+    limit: Seconds
+    announce: Callable[[Notice], None]
+    conclude: Callable[[Result], None]
+
+
+class Session:
+    stop_type: str
+
+    def __init__(self, host: Host, start: Start, rate: int, channel: int | None, lifetime: Seconds) -> None:
+        self._host, self._start, self._rate = host, start, rate
+        self.window = host.detector.window(rate, channel=channel, id=start.id, events=start.events)
+        self._announced: set[str] = set()
+        self._next_look = LOOK_SECONDS
+        self._timer = asyncio.get_running_loop().call_later(lifetime, self._time_out)
+
+    def pause(self, paused: bool, moment: float) -> None:
+        raise NotImplementedError
+
+    def stop(self, speech: Span | None, moment: float) -> None:
+        raise NotImplementedError
+
+    def abandon(self, status: Status) -> None:
+        self._end(self.window.abandon(status))
+
+    def _time_out(self) -> None:
+        self.window.flag("timed_out")
+        self.stop(None, time.monotonic())
+
+    def _push(self, samples: NDArray[np.int16]) -> None:
+        self.window.push(samples)
+        if self._start.early and self.window.duration >= self._next_look:
+            self._next_look = (round(self.window.duration / LOOK_SECONDS) + 1) * LOOK_SECONDS - 1e-6
+            so_far = self.window.peek()
+            for event in so_far.detected:
+                if event not in self._announced:
+                    self._announced.add(event)
+                    score = so_far.events[event].score
+                    self._host.announce(Notice(id=so_far.id, event=event, score=score, time=so_far.duration))
+
+    def _end(self, result: Result) -> None:
+        self._timer.cancel()
+        self._host.conclude(result)
+
+
+class UploadSession(Session):
+    stop_type = "audio-stop"
+
+    def __init__(self, host: Host, start: AudioStart) -> None:
+        check_channels(start.channels, start.channel)
+        super().__init__(host, start, start.rate, start.channel, host.limit + _UPLOAD_GRACE_SECONDS)
+        self._format = {"rate": start.rate, "width": start.width, "channels": start.channels}
+        self._channels, self._frame_bytes = start.channels, start.width * start.channels
+        self._block_bytes = round((LOOK_SECONDS if start.early else BLOCK_SECONDS) * start.rate) * self._frame_bytes
+        self._bytes_left = round(host.limit * start.rate) * self._frame_bytes
+        self._gathered = bytearray()  # appending bytes is the least that a chunk can cost
+
+    def add(self, data: dict[str, Any], pcm: bytes | bytearray) -> None:
+        if data and data != self._format:
+            for key, expected in self._format.items():
+                if data.get(key) not in (None, expected):
+                    self.window.flag("audio_lost")
+                    raise Refusal("bad_audio", f"the chunk's {key} differs from the start's {expected}")
+        self._bytes_left -= len(pcm)
+        self._gathered += pcm
+        if self._bytes_left < 0:
+            del self._gathered[self._bytes_left :]
+            self._time_out()
+        elif len(self._gathered) >= self._block_bytes:
+            self._flush()
+
+    def pause(self, paused: bool, moment: float) -> None:
+        self._flush()
+        (self.window.pause if paused else self.window.resume)()
+
+    def stop(self, speech: Span | None, moment: float) -> None:
+        self._flush()
+        self._end(self.window.finish(speech))
+
+    def abandon(self, status: Status) -> None:
+        self.window.pause()  # so that the rest is counted but not computed
+        self._flush()
+        super().abandon(status)
+
+    def _flush(self) -> None:
+        whole = len(self._gathered) // self._frame_bytes * self._frame_bytes
+        pcm, self._gathered = self._gathered, self._gathered[whole:]
+        if whole:
+            self._push(np.frombuffer(pcm, "<i2", whole // 2).reshape(-1, self._channels))
+
+
+class MicrophoneSession(Session):
+    """Audio arrives later than the messages about it, so each message is applied at its moment in the audio."""
+
+    stop_type = "window-stop"
+
+    def __init__(self, host: Host, start: WindowStart, microphone: Microphone, arrived: float) -> None:
+        self._channel = microphone.settings.channel if start.channel is None else start.channel
+        super().__init__(host, start, RATE, self._channel, host.limit)
+        self._microphone, self._pressed = microphone, arrived - start.age
+        self._first_moment: float | None = None
+        self._pauses: deque[tuple[float, bool]] = deque(maxlen=1024)
+        self._released = math.inf
+        self._speech: Span | None = None
+
+    def pause(self, paused: bool, moment: float) -> None:
+        self._pauses.append((moment, paused))
+
+    def stop(self, speech: Span | None, moment: float) -> None:
+        self._timer.cancel()
+        self._speech, self._released = speech, min(moment, self._released)
+        if self._microphone.state in ("off", "missing", "busy"):
+            self._finish()
+        else:
+            self._timer = asyncio.get_running_loop().call_later(_LAST_AUDIO_SECONDS, self._finish_short)
+            self._microphone.hurry()
+
+    def lose_audio(self) -> None:
+        self.window.flag("audio_lost")
+
+    def hear(self, block: Block) -> None:
+        position = 0
+        if self._first_moment is None:
+            position = block.index(self._pressed - self._microphone.settings.pre_roll)
+            if position == len(block.samples):
+                return
+            self._begin(block, position)
+        if block.rate != self._rate:  # another device has taken the first one's place
+            self.lose_audio()
+            return
+        end = max(position, block.index(self._released))
+        try:
+            while self._pauses and self._pauses[0][0] <= block.end:
+                moment, paused = self._pauses.popleft()
+                cut = min(max(position, block.index(moment)), end)
+                self._push(block.samples[position:cut])
+                (self.window.pause if paused else self.window.resume)()
+                position = cut
+            self._push(block.samples[position:end])
+        except AudioError:  # the device lacks the channel that the start asked for
+            self.abandon("no_microphone")
+            return
+        if block.end >= self._released:
+            self._finish()
+
+    def _begin(self, block: Block, position: int) -> None:
+        self._first_moment = block.end - (len(block.samples) - position) / block.rate
+        if block.rate != self._rate:
+            flags, start, self._rate = self.window.abandon("cancelled").flags, self._start, block.rate
+            self.window = self._host.detector.window(
+                block.rate, channel=self._channel, id=start.id, events=start.events
+            )
+            for flag in flags:
+                self.window.flag(flag)
+        if max(self._microphone.opened_at, self._first_moment) > self._pressed + _LATE_OPEN_SECONDS:
+            self.lose_audio()
+
+    def _finish_short(self) -> None:
+        self.lose_audio()
+        self._finish()
+
+    def _finish(self) -> None:
+        if self._first_moment is None:
+            self.abandon("microphone_busy" if self._microphone.busy else "no_microphone")
+            return
+        if self.window.duration < self._released - self._first_moment - _SHORTFALL_SECONDS:
+            self.lose_audio()
+        self._end(self.window.finish(self._speech))
+
+    def _end(self, result: Result) -> None:
+        self._microphone.detach(self)
+        super()._end(result)

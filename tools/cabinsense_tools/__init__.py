@@ -1,0 +1,1 @@
+"""What runs at a desk: replay, mixing, training and evaluation."""

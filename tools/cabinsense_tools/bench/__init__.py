@@ -1,0 +1,1 @@
+"""Speed, measured beside what an integrator would otherwise run."""

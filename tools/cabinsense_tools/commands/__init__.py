@@ -1,0 +1,1 @@
+"""The commands of the desk tools. These modules stay light: heavy imports happen inside the commands."""

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import click
+
+from cabinsense.cli import channel_option, json_option, model_option
+
+
+@click.command()
+@click.argument("inputs", metavar="KEY.csv|DRIVE|FOLDER...", nargs=-1, required=True, type=Path)
+@click.option("--out", type=Path, required=True, metavar="DIR", help="A new folder for the bundle.")
+@click.option("--add", multiple=True, metavar="EVENT[=PHRASE]", help="Learn an event of your own from its label.")
+@model_option
+@channel_option
+@json_option
+def calibrate(
+    inputs: tuple[Path, ...], out: Path, add: tuple[str, ...], model: str | None, channel: int | None, as_json: bool
+) -> None:
+    """Fit a bundle to your car, from a few hundred labelled windows."""
+    from cabinsense.detector import Detector
+    from cabinsense_tools.faults import Faults
+    from cabinsense_tools.inputs import read_windows
+    from cabinsense_tools.outputs import refuse_occupied
+    from cabinsense_tools.tables import name_of
+    from cabinsense_tools.training.adapt import adapt
+    from cabinsense_tools.training.card import model_card
+    from cabinsense_tools.training.export import write_bundle
+    from cabinsense_tools.training.observed import observe
+    from cabinsense_tools.windows import answered
+
+    refuse_occupied(out)
+    detector = Detector.load(model)
+    new_events = {name_of(name): phrase or None for name, _, phrase in (event.partition("=") for event in add)}
+    with Faults() as faults:
+        entries = list(faults.sift(read_windows(inputs, [*(t.name for t in detector.targets), *new_events])))
+        labelled = [entry for entry in entries if entry.events]
+        if len(labelled) < len(entries):
+            click.echo(f"warning: {len(entries) - len(labelled)} unlabelled windows are left out", err=True)
+        windows = observe(detector, faults.sift(answered(detector, labelled, channel)))
+        adapted = adapt(detector.bundle, windows, out.resolve().name, new_events)
+        origin = (
+            f"`{detector.name}`, whose card credits its data, fitted to {len(labelled)} windows ({adapted.method})."
+        )
+        write_bundle(adapted.bundle, model_card(adapted.bundle, origin, adapted.summaries[adapted.method]), out)
+        click.echo(adapted.json() if as_json else f"{adapted.text()}\nwrote {out}")

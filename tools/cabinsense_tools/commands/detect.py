@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import click
+
+from cabinsense.cli import channel_option, config_option, json_option, model_option
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True)
+@model_option
+@channel_option
+@config_option
+@json_option
+def detect(
+    files: tuple[str, ...], model: str | None, channel: int | None, config_path: Path | None, as_json: bool
+) -> None:
+    """Score each audio file as one window."""
+    from cabinsense.detector import Detector
+    from cabinsense.display import ResultTable
+    from cabinsense.service.config import read_config
+    from cabinsense_tools.faults import Faults
+    from cabinsense_tools.keys import Entry
+    from cabinsense_tools.windows import score_entries
+
+    config = read_config(config_path).overridden(model=model, channel=channel)
+    detector = Detector.load(config.model, config)
+    table = ResultTable([target.name for target in detector.targets], max(map(len, files)))
+    if not as_json:
+        click.echo(table.header())
+    with Faults() as faults:
+        for file in files:
+            for scored in faults.sift(score_entries(detector, [Entry(Path(), file)], config.microphone.channel)):
+                click.echo(scored.result.model_dump_json() if as_json else table.row(file, scored.result))

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import click
+
+from cabinsense.cli import channel_option
+from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, named_apart, present
+
+
+@click.command()
+@click.argument("inputs", metavar="KEY.csv|DRIVE|FOLDER...", nargs=-1, required=True, type=Path)
+@click.option("--model", "models", multiple=True, metavar="M", help="A bundle; repeat it to compare several.")
+@channel_option
+@evaluation_options
+def evaluate(
+    inputs: tuple[Path, ...],
+    models: tuple[str, ...],
+    channel: int | None,
+    by: tuple[str, ...],
+    out: Path | None,
+    as_json: bool,
+    **costs: float,
+) -> None:
+    """Measure bundles on labelled windows, or write trials for audio that has no key."""
+    import re
+
+    from cabinsense.detector import Detector
+    from cabinsense.errors import CabinsenseError
+    from cabinsense.settings import OperatingPoint
+    from cabinsense_tools.evaluation.run import bundle_trials
+    from cabinsense_tools.faults import Faults
+    from cabinsense_tools.inputs import read_windows
+    from cabinsense_tools.outputs import refuse_inputs, write_text
+    from cabinsense_tools.windows import answered
+
+    point, detectors = OperatingPoint(**costs), [Detector.load(model) for model in models or [None]]
+    with Faults() as faults:
+        entries = list(faults.sift(read_windows(inputs, [target.name for target in detectors[0].targets])))
+        blind = not any(entry.events for entry in entries)
+        if blind and not out:
+            raise CabinsenseError("no window has true events; to write trials for a blind submission, give --out")
+        systems = named_apart([bundle_trials(d, faults.sift(answered(d, entries, channel)), point) for d in detectors])
+        if out:
+            paths = [out / (re.sub(r"[^\w.-]", "_", trials.system) + ".trials") for trials in systems]
+            refuse_inputs([*paths, out / SUMMARY, out / REPORT], inputs)
+            for path, trials in zip(paths, systems, strict=True):
+                write_text(path, "".join(trials.lines()))
+                click.echo(f"wrote {path}", err=True)
+        if not blind:
+            present(systems, ", ".join(path.name for path in inputs), point, by, out, as_json)

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from cabinsense.cli import channel_option, config_option, json_option, model_option, socket_option
+
+
+@click.command()
+@click.argument("paths", metavar="DRIVE|FOLDER...", nargs=-1, required=True, type=Path)
+@click.option("--windows", type=Path, metavar="LOG", help="The log of presses, if it is not beside the drive.")
+@click.option("--button", metavar="SIGNAL", help="The button's signal in a bus log.")
+@click.option("--clock-offset", type=float, default=0.0, metavar="S", help="The log's time when the recording starts.")
+@model_option
+@channel_option
+@config_option
+@click.option("--format", "form", type=click.Choice(["table", "json", "csv", "audacity"]), default="table")
+@json_option
+@click.option("--out", type=Path, metavar="FILE", help="Write the windows here instead of printing them.")
+@click.option("--report", type=Path, metavar="FILE.html", help="Write a page about one drive.")
+@click.option("--with-audio", is_flag=True, help="Put players, and so people's voices, into the page.")
+@socket_option
+@click.option("--real-time", is_flag=True, help="With --socket, send each window as fast as it was spoken.")
+@click.option("--results", type=Path, metavar="DIR", help="Keep each drive's results and a summary, and resume.")
+@click.option("--compare", metavar="M", help="List the windows that this bundle decides differently.")
+@click.option("--jobs", type=click.IntRange(min=1), help="Processes for several drives; all cores by default.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster that sees the same paths.")
+def replay(as_json: bool, form: str, **options: object) -> None:
+    """Say what the daemon would have said on recorded drives."""
+    from cabinsense_tools.replay.run import Request, run
+
+    run(Request(form="json" if as_json else form, **options))  # type: ignore[arg-type]

@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, named_apart, present
+
+
+@click.command()
+@click.argument("trials", nargs=-1, required=True, type=Path)
+@click.argument("key", metavar="KEY.csv", type=Path)
+@evaluation_options
+def score(
+    trials: tuple[Path, ...], key: Path, by: tuple[str, ...], out: Path | None, as_json: bool, **costs: float
+) -> None:
+    """Score any system's trials against a key, as NIST would."""
+    from cabinsense.settings import OperatingPoint
+    from cabinsense_tools.evaluation.trials import read_trials
+    from cabinsense_tools.keys import read_key
+    from cabinsense_tools.outputs import refuse_inputs
+
+    refuse_inputs([out / SUMMARY, out / REPORT] if out else [], [*trials, key])
+    entries = read_key(key)
+    systems = named_apart([read_trials(path, entries) for path in trials])
+    present(systems, key.name, OperatingPoint(**costs), by, out, as_json)

@@ -1,0 +1,1 @@
+"""Detection trials and their costs, as NIST scores them."""

@@ -1,0 +1,62 @@
+"""What the commands `evaluate` and `score` share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from cabinsense.cli import json_option
+
+if TYPE_CHECKING:
+    from cabinsense.settings import OperatingPoint
+    from cabinsense_tools.evaluation.trials import Trials
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+SUMMARY, REPORT = "summary.jsonl", "report.html"
+_COST = click.FloatRange(0, 1e9, min_open=True)
+
+
+def evaluation_options(command: Command) -> Command:
+    for option in (
+        json_option,
+        click.option("--out", type=Path, metavar="DIR", help="Also write the results, with an HTML report, here."),
+        click.option("--by", multiple=True, metavar="COLUMN", help="Also split by this column of the key."),
+        click.option("--false-alarm-cost", type=_COST, default=1.0, show_default=True),
+        click.option("--miss-cost", type=_COST, default=1.0, show_default=True),
+        click.option(
+            "--prior", type=click.FloatRange(0, 1, min_open=True, max_open=True), default=0.5, show_default=True
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def named_apart(systems: "list[Trials]") -> "list[Trials]":
+    names = [trials.system for trials in systems]
+    numbered = enumerate(systems, 1)
+    return [replace(t, system=f"{t.system}-{number}") if names.count(t.system) > 1 else t for number, t in numbered]
+
+
+def present(
+    systems: "list[Trials]", key: str, point: "OperatingPoint", by: tuple[str, ...], out: Path | None, as_json: bool
+) -> None:
+    from cabinsense.display import aligned, printable
+    from cabinsense_tools.evaluation.summary import summarise
+    from cabinsense_tools.evaluation.text import overview_rows, summary_text
+    from cabinsense_tools.outputs import write_text
+
+    summaries = [summarise(trials, point, by) for trials in systems]
+    for summary in summaries:
+        for warning in summary.warnings:
+            click.echo(f"warning: {printable(warning)}", err=True)
+    lines = "\n".join(summary.model_dump_json() for summary in summaries)
+    texts = [*map(summary_text, summaries), *[aligned(overview_rows(summaries))] * (len(summaries) > 1)]
+    click.echo(lines if as_json else "\n\n".join(texts))
+    if out:
+        from cabinsense_tools.evaluation.report import write_report
+
+        write_text(out / SUMMARY, lines + "\n")
+        write_report(out / REPORT, key, summaries)

@@ -1,0 +1,1 @@
+"""Labelled windows, mixed from single sounds in simulated cabins."""

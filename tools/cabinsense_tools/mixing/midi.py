@@ -1,0 +1,126 @@
+"""Random songs and ringtones, played by FluidSynth on a General MIDI sound font."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import mido
+import numpy as np
+import soundfile
+from numpy.random import Generator
+
+from cabinsense.errors import CabinsenseError
+from cabinsense.manifest import RATE
+from cabinsense.pipeline.kernels import Samples
+from cabinsense_tools.mixing.signals import count, normalised
+
+SECONDS = 7.0
+_SLOT = SECONDS + 1  # a second for each piece to die away
+_TICKS_PER_SECOND = 960  # at mido's default tempo and resolution
+_DRUMS = 9
+_SCALES = ([0, 2, 4, 5, 7, 9, 11], [0, 2, 3, 5, 7, 8, 10], [0, 2, 3, 5, 7, 9, 10], [0, 2, 3, 5, 7, 8, 11])
+
+# General MIDI programs
+_CHORDS = [*range(8), *range(16, 32), *range(24, 31), 46, *range(48, 55), 61, 62, *range(88, 96), 105]
+_LEADS = [0, 1, 4, *range(21, 31), 40, 41, 42, 52, 53, 54, *range(56, 88), *range(104, 112)]
+_RINGERS = [0, 4, 5, *range(8, 16), *range(8, 14), 24, 45, 46, 72, 79, 80, 81, 98, 108, 112, 114]
+
+Timed = tuple[float, mido.Message]
+Composer = Callable[[Generator], Iterator[Timed]]
+
+
+def _note(rng: Generator, channel: int, pitch: int, start: float, length: float) -> Iterator[Timed]:
+    if start < SECONDS:
+        start, pitch = start + rng.uniform(0, 0.012), int(np.clip(pitch, 21, 108))
+        yield start, mido.Message("note_on", channel=channel, note=pitch, velocity=int(rng.integers(65, 115)))
+        yield min(start + length, SECONDS + 0.1), mido.Message("note_off", channel=channel, note=pitch)
+
+
+def _instrument(rng: Generator, channel: int, programs: list[int]) -> Iterator[Timed]:
+    yield 0, mido.Message("program_change", channel=channel, program=int(rng.choice(programs)))
+    for control, low, high in ((7, 70, 120), (91, 0, 110), (1, 0, 50)):  # volume, reverb, vibrato
+        yield 0, mido.Message("control_change", channel=channel, control=control, value=int(rng.integers(low, high)))
+
+
+def _key(rng: Generator) -> Callable[[int], int]:
+    """From a degree of a random scale to a pitch around middle C."""
+    scale, tonic = _SCALES[rng.integers(len(_SCALES))], int(rng.integers(53, 65))
+    return lambda degree: tonic + 12 * (degree // 7) + scale[degree % 7]
+
+
+def song(rng: Generator) -> Iterator[Timed]:
+    """Chords, and by chance bass, a lead and drums."""
+    pitch, eighth = _key(rng), 30 / rng.uniform(65, 170)
+    bar = int(rng.choice([8, 8, 8, 6]))
+    steps = int(SECONDS / eighth) + 1
+    roots = np.repeat(rng.choice([0, 0, 1, 3, 4, 5], steps), bar // rng.integers(1, 3))
+
+    def rhythm(density: float) -> list[tuple[int, float]]:
+        """The steps on which a part plays, the same in each bar, with the time to its next note."""
+        pattern = rng.random(bar) < density
+        played = [step for step in range(steps) if step % bar == 0 or pattern[step % bar]]
+        return [(step, (after - step) * eighth) for step, after in zip(played, [*played[1:], steps], strict=True)]
+
+    for channel in range(rng.integers(1, 3)):
+        yield from _instrument(rng, channel, _CHORDS)
+        arpeggio, strum, legato = rng.random() < 0.35, rng.uniform(0, 0.02), rng.uniform(0.6, 1)
+        for step, length in rhythm(0.9 if arpeggio else rng.uniform(0, 0.8)):
+            chord = [rng.choice([-7, -3, 0, 2, 4, 7])] if arpeggio else [-7, -3, 0, 2, 4]
+            for string, degree in enumerate(chord):
+                start = step * eighth + string * strum
+                yield from _note(rng, channel, pitch(roots[step] + degree), start, length * (legato + arpeggio))
+    if rng.random() < 0.75:
+        yield from _instrument(rng, 2, list(range(32, 40)))
+        for step, length in rhythm(rng.uniform(0.1, 0.9)):
+            yield from _note(rng, 2, pitch(roots[step] + rng.choice([0, 0, 4])) - 24, step * eighth, 0.9 * length)
+    if rng.random() < 0.65:
+        yield from _instrument(rng, 3, _LEADS)
+        degree = int(rng.integers(0, 9))
+        for step, length in rhythm(rng.uniform(0.2, 0.8)):
+            degree = int(np.clip(degree + rng.integers(-2, 3), -2, 13))
+            yield from _note(rng, 3, pitch(degree), step * eighth, 0.95 * length)
+    if rng.random() < 0.65:
+        yield from _instrument(rng, _DRUMS, [0, 8, 16, 24, 25, 32, 40])
+        cymbal, snare = rng.choice([42, 42, 44, 46, 51, 54, 70]), rng.choice([37, 38, 38, 39, 40])
+        hits = [(step, 36) for step, _ in rhythm(0.3)] + [(step, cymbal) for step, _ in rhythm(0.9)]
+        for step, drum in hits + [(step, snare) for step in range(2, steps, 4)]:
+            yield from _note(rng, _DRUMS, drum, step * eighth, 0.1)
+
+
+def ringtone(rng: Generator) -> Iterator[Timed]:
+    """A short, quick, high figure, repeated exactly."""
+    pitch, beat, octave = _key(rng), rng.uniform(0.07, 0.2), 12 * int(rng.integers(1, 3))
+    degrees = np.clip(np.cumsum(rng.integers(-3, 5, rng.integers(3, 14))), -3, 11)
+    starts = np.cumsum([0, *rng.choice([1, 1, 1, 2], len(degrees))]) * beat
+    period, doubled = starts[-1] + beat * rng.integers(0, 7), rng.choice([0, 0, -2, -7])
+    yield from _instrument(rng, 0, _RINGERS)
+    for repeat in np.arange(0, SECONDS, period):
+        for degree, start in zip(degrees, starts, strict=False):
+            for interval in {0, doubled}:
+                yield from _note(rng, 0, pitch(degree + interval) + octave, repeat + start, 0.95 * beat)
+
+
+def render(rng: Generator, composer: Composer, pieces: int, sound_font: Path) -> list[Samples]:
+    """All pieces in one run, since loading the sound font takes longer than playing one."""
+    if not (shutil.which("fluidsynth") and sound_font.is_file()):
+        raise CabinsenseError(
+            f"rendered MIDI needs FluidSynth and {sound_font}; Debian has fluidsynth and fluid-soundfont-gm"
+        )
+    timed = [(piece * _SLOT + at, message) for piece in range(pieces) for at, message in composer(rng)]
+    for piece in range(1, pieces + 1):
+        silence = [mido.Message("control_change", channel=channel, control=120) for channel in (0, 1, 2, 3, _DRUMS)]
+        timed += [(piece * _SLOT - 0.7, message) for message in silence]
+    track, now = mido.MidiTrack(), 0
+    for at, message in sorted(timed, key=lambda pair: pair[0]):
+        message.time = round(at * _TICKS_PER_SECOND) - now
+        now += message.time
+        track.append(message)
+    with tempfile.TemporaryDirectory() as folder:
+        score, sound = Path(folder, "score.mid"), Path(folder, "sound.wav")
+        mido.MidiFile(tracks=[track]).save(score)
+        options = ["-niq", "-C0", "-g0.3", f"-r{RATE}", "-F", sound]
+        subprocess.run(["fluidsynth", *map(str, [*options, sound_font, score])], check=True, capture_output=True)
+        starts = [count(piece * _SLOT) for piece in range(pieces)]
+        return [normalised(soundfile.read(sound, count(SECONDS), start)[0].mean(axis=1)) for start in starts]

@@ -1,0 +1,201 @@
+"""One labelled window: a driver, road noise, perhaps events, and perhaps sounds that are no event."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field
+
+from cabinsense.manifest import RATE
+from cabinsense.pipeline.kernels import Samples
+from cabinsense.result import Span
+from cabinsense.settings import Settings
+from cabinsense_tools.mixing.cabin import Cabin, Response, high_pass, low_pass, record, ripple
+from cabinsense_tools.mixing.signals import add_at, at_speed, count, faded, gain, log_uniform, trimmed
+from cabinsense_tools.mixing.sources import Clip, Pool, recorded_pools, synthetic_pools
+from cabinsense_tools.tables import Table
+
+EVENTS = ("music", "phone", "talking", "coughing", "laughing", "siren")
+DRIVER, OTHER, NOISE = "driver", "other", "car_noise"
+_LASTING = ("music", "phone", "siren")
+
+# For each kind, the synthetic pools that stand in for its recordings, and how often.
+_STAND_INS = {
+    "music": {"song": 0.25},
+    "phone": {"bell": 0.1, "beeper": 0.14, "ringtone": 0.16},
+    "siren": {"siren": 0.65},
+    OTHER: {"car_signal": 0.12},
+    NOISE: {"road": 0.65},
+}
+_SPEEDS = {"music": 1.3, "phone": 1.3, "siren": 1.2, "speech": 1.17, "coughing": 1.25, "laughing": 1.25}
+
+
+class MixSettings(Settings):
+    seed: int = Field(default=0, ge=0)
+    wide: bool = Field(default=False, description="Odd lengths, silent drivers, beeps and poor audio chains.")
+    cars: int | None = Field(default=None, ge=1, description="Without it, each window has a car of its own.")
+    synthetic_clips: int = Field(default=200, ge=1, description="How many of each synthetic sound to make.")
+    sound_font: Path | None = Field(default=None, description="A General MIDI font, for rendered music.")
+
+
+@dataclass
+class Mixture:
+    samples: Samples
+    speaker: str = ""
+    snr: float = 0.0
+    cabin: int = 0
+    spans: dict[str, Span] = field(default_factory=dict)  # of each event
+    stems: dict[str, Samples] = field(default_factory=dict)  # each part alone, before the audio chain
+
+
+class Mixer:
+    def __init__(self, sources: Table, settings: MixSettings) -> None:
+        self.settings = settings
+        self.recorded = recorded_pools(sources)
+        speech = self.recorded["speech"]
+        self.synthetic = synthetic_pools(speech, settings.seed, settings.synthetic_clips, settings.sound_font)
+        self.events = [e for e in EVENTS if e in self.recorded or e in ("talking", "phone", "siren")]
+        self.events += sorted(set(self.recorded) - {*EVENTS, "speech", OTHER, NOISE})
+
+    def draw_seconds(self, rng: Generator) -> float:
+        if self.settings.wide and rng.random() < 0.3:
+            return float(rng.choice([0.64, 1, 1.6, 2.4, 8, 15], p=[0.05, 0.15, 0.2, 0.35, 0.18, 0.07]))
+        return float(rng.choice([3, 3.6, 4.4, 5.6], p=[0.35, 0.35, 0.2, 0.1]))
+
+    def mix(self, index: int, seconds: float | None = None) -> Mixture:
+        """Window number `index`, which is the same whenever and wherever it is mixed."""
+        rng = np.random.default_rng([self.settings.seed, index])
+        cabin = index % self.settings.cars if self.settings.cars else index
+        room = Cabin.draw(np.random.default_rng([self.settings.seed, cabin, 1]))
+        scene = _Scene(self, rng, room, count(seconds or self.draw_seconds(rng)))
+        shares = [0.17, 0.56, 0.24, 0.03] if self.settings.wide else [0.14, 0.76, 0.1, 0]
+        events = rng.choice(self.events, rng.choice(4, p=shares), replace=False)
+        mixture = scene.play([str(event) for event in events])
+        mixture.cabin = cabin
+        return mixture
+
+
+class _Scene:
+    """The choices for one window. Levels count from the driver's."""
+
+    def __init__(self, mixer: Mixer, rng: Generator, cabin: Cabin, length: int) -> None:
+        self._mixer, self._rng, self._cabin, self._length = mixer, rng, cabin, length
+        self._wide = mixer.settings.wide
+        self._out = Mixture(np.zeros(length, np.float32))
+
+    def play(self, events: list[str]) -> Mixture:
+        rng, out = self._rng, self._out
+        # A lone voice can only be taken for the driver's, so a passenger never talks to a silent driver.
+        if "talking" in events or not self._sometimes(0.07):
+            out.speaker = self._mixer.recorded["speech"].draw(rng).group
+            command = self._utterance(out.speaker, rng.uniform(0.35, 0.95))
+            self._place(DRIVER, command, self._start(command, 0), 0, ripple(rng, 2), rng.uniform(-1, 14))
+        for event in events:
+            self._event(event)
+        for _ in range(min(2, rng.poisson(0.35))):
+            sound = self._excerpt(self._clip(OTHER), OTHER, count(rng.uniform(1, 5)))
+            level = rng.uniform(-18, 4)
+            self._place(OTHER, sound, self._start(sound, 0.3), level, ripple(rng, 3), rng.uniform(-6, 10))
+        if self._sometimes(0.15):
+            beep, start = self._mixer.synthetic["start_beep"].draw(rng).samples(), count(rng.uniform(-0.03, 0.25))
+            self._place(OTHER, beep, start, rng.uniform(-14, 12), ripple(rng, 1), rng.uniform(-4, 20))
+        out.snr = rng.uniform(20, 45) if self._sometimes(0.08) else rng.uniform(3, 25)
+        self._noise()
+        out.samples = record(rng, np.sum(list(out.stems.values()), axis=0), 0.06 * self._wide)
+        return out
+
+    def _sometimes(self, probability: float) -> bool:
+        return self._wide and self._rng.random() < probability
+
+    def _pool(self, kind: str) -> Pool:
+        mixer = self._mixer
+        stand_ins = {name: share for name, share in _STAND_INS.get(kind, {}).items() if name in mixer.synthetic}
+        pools, shares = [mixer.synthetic[name] for name in stand_ins], list(stand_ins.values())
+        if kind in mixer.recorded:
+            pools.append(mixer.recorded[kind])
+            shares.append(1 - sum(shares))
+        return pools[self._rng.choice(len(pools), p=np.divide(shares, sum(shares)))]
+
+    def _clip(self, kind: str) -> Clip:
+        return self._pool(kind).draw(self._rng)
+
+    def _speed(self, kind: str) -> float:
+        most = _SPEEDS.get(kind, 1.35)
+        return log_uniform(self._rng, 1 / most, most)
+
+    def _excerpt(self, clip: Clip, kind: str, length: int, loop: bool = False) -> Samples:
+        """At most `length` samples from anywhere in the clip; with `loop`, that many."""
+        rng, samples, speed = self._rng, clip.samples(), self._speed(kind)
+        needed = int(length * speed) + 8
+        if loop and len(samples) < needed:
+            rest = count(rng.uniform(0, 0.8)) if kind == "phone" else 0
+            samples = np.pad(np.pad(samples, (0, rest)), (0, needed), "symmetric" if kind == NOISE else "wrap")
+        start = rng.integers(max(1, len(samples) - needed))
+        return faded(at_speed(samples[start : start + needed], speed)[:length])
+
+    def _utterance(self, speaker: str, share: float) -> Samples:
+        """One person's clips, with pauses, for about this share of the window; mostly a command's worth."""
+        rng, speech = self._rng, self._mixer.recorded["speech"]
+        length = max(count(0.4), int(share * self._length))
+        if not self._sometimes(0.4):
+            length = min(length, count(rng.uniform(2, 4.5)))
+        speed, parts = self._speed("speech"), list[Samples]()
+        while (missing := int(length * speed) - sum(map(len, parts))) > count(0.7) or not parts:
+            samples = speech.draw_from(rng, speaker).samples()
+            size = min(missing, count(rng.uniform(0.6, 2))) if self._sometimes(0.12) else missing
+            start = rng.integers(max(1, len(samples) - size)) if rng.random() < 0.6 else 0
+            pause = np.zeros(count(log_uniform(rng, 0.1, 1.2)), np.float32)
+            parts += [faded(samples[start : start + size], 0.03) * gain(rng.normal(0, 1.5)), pause]
+        return at_speed(np.concatenate(parts[:-1]), speed)
+
+    def _event(self, event: str) -> None:
+        rng, colour = self._rng, ripple(self._rng, 3)
+        level, direct = rng.uniform(-17, 7), rng.uniform(-7, 8)
+        if event == "talking":
+            while (passenger := self._mixer.recorded["speech"].draw(rng).group) == self._out.speaker:
+                pass
+            sound = self._utterance(passenger, rng.uniform(0.45, 1))
+        elif event in _LASTING:
+            whole = rng.random() < (0.65 if event == "phone" else 0.85)
+            length = self._length if whole else min(self._length, count(rng.uniform(1.2, 5)))
+            sound = self._excerpt(self._clip(event), event, length, loop=True)
+            sound = trimmed(sound) if event == "phone" else sound
+        else:
+            sound = self._bursts(event)
+        if event == "music" and rng.random() < 0.3:
+            voice = self._excerpt(self._mixer.synthetic["singing"].draw(rng), "speech", len(sound))
+            add_at(sound, voice * (sound.std() * gain(rng.uniform(-5, 7)) / (voice.std() + 1e-9)), 0)
+        if event == "phone" and rng.random() < 0.8:  # a small loudspeaker, perhaps in a pocket
+            colour *= high_pass(log_uniform(rng, 250, 1000)) * low_pass(log_uniform(rng, 2500, 16000))
+        if event == "siren":  # through the glass
+            colour *= low_pass(log_uniform(rng, 700, 6000), int(rng.integers(1, 3))) * high_pass(200)
+        start = self._start(sound, 0.15)
+        self._place(event, sound, start, level, colour, direct)
+        self._out.spans[event] = (max(0, start) / RATE, min(self._length, start + len(sound)) / RATE)
+
+    def _bursts(self, event: str) -> Samples:
+        """A cough, a laugh or the like, sometimes twice."""
+        rng, clip = self._rng, self._clip(event)
+        sound = trimmed(self._excerpt(clip, event, min(self._length, count(rng.uniform(0.9, 3.5)))))
+        if len(sound) < self._length // 3 and rng.random() < 0.2:
+            again = self._excerpt(self._mixer.recorded[event].draw_from(rng, clip.group), event, len(sound))
+            sound = np.concatenate([sound, np.zeros(count(rng.uniform(0, 0.3)), np.float32), again])
+        return sound
+
+    def _noise(self) -> None:
+        rng = self._rng
+        for layer in range(1 + (rng.random() < 0.25)):
+            sound = self._excerpt(self._clip(NOISE), NOISE, self._length + count(0.2), loop=True)
+            colour = ripple(rng, 3) * low_pass(log_uniform(rng, 300, 30000), 1)
+            self._place(NOISE, sound, -count(0.1), -self._out.snr - layer * rng.uniform(0, 12), colour, 0)
+
+    def _start(self, sound: Samples, overhang: float) -> int:
+        """Anywhere in the window; this share of a short sound may fall outside."""
+        spare = max(0, self._length - len(sound))
+        outside = int(overhang * min(spare, len(sound)))
+        return int(self._rng.integers(-outside, spare + outside + 1))
+
+    def _place(self, stem: str, sound: Samples, start: int, level: float, colour: Response, direct: float) -> None:
+        track = self._out.stems.setdefault(stem, np.zeros(self._length, np.float32))
+        add_at(track, self._cabin.hear(self._rng, sound, colour, direct) * gain(level), start)

@@ -1,0 +1,103 @@
+"""Small signal operations that synthesis, the cabin and the mixer share. Everything is 16 kHz float32."""
+
+import math
+
+import numpy as np
+import soxr
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from scipy import fft
+
+from cabinsense.manifest import RATE
+from cabinsense.pipeline.kernels import Doubles, Samples
+
+_LEVEL_FRAME = 320
+
+
+def count(seconds: float) -> int:
+    return round(seconds * RATE)
+
+
+def clock(seconds: float) -> Doubles:
+    return np.arange(count(seconds)) / RATE
+
+
+def gain(decibels: float) -> float:
+    return math.pow(10, decibels / 20)
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def white(rng: Generator, length: int) -> Samples:
+    return rng.standard_normal(length, np.float32)
+
+
+def normalised(samples: ArrayLike) -> Samples:
+    """With a peak of one."""
+    single = np.asarray(samples, np.float32)
+    return single / max(float(np.abs(single).max()), 1e-9)
+
+
+def wander(rng: Generator, length: int, per_second: float) -> Doubles:
+    """A slow random curve of about unit size."""
+    knots = rng.standard_normal(int(length / RATE * per_second) + 2)
+    return np.interp(np.arange(length) * per_second / RATE, np.arange(len(knots)), knots)
+
+
+def add_at(track: Samples, sound: ArrayLike, start: int) -> None:
+    """Add the part of `sound` that falls within `track`; `start` may be negative."""
+    part = np.asarray(sound)[max(0, -start) : max(0, len(track) - start)]
+    track[max(0, start) : max(0, start) + len(part)] += part
+
+
+def faded(samples: ArrayLike, seconds: float = 0.008) -> Samples:
+    out = np.array(samples, np.float32)
+    ramp = np.linspace(0, 1, min(count(seconds), len(out) // 2), dtype=np.float32)
+    out[: len(ramp)] *= ramp
+    out[len(out) - len(ramp) :] *= ramp[::-1]
+    return out
+
+
+def at_speed(samples: Samples, speed: float) -> Samples:
+    """Faster and higher, or slower and lower, as a tape would be."""
+    return np.asarray(soxr.resample(samples, RATE * speed, RATE, quality="QQ"))
+
+
+def frame_powers(samples: Samples) -> Samples:
+    """The mean square of each 20 ms."""
+    frames = samples[: len(samples) // _LEVEL_FRAME * _LEVEL_FRAME].reshape(-1, _LEVEL_FRAME)
+    return np.asarray(np.einsum("ij,ij->i", frames, frames) / _LEVEL_FRAME)
+
+
+def active_share(samples: Samples) -> float:
+    """The share of the time within 25 dB of the loudest moment."""
+    powers = frame_powers(samples)
+    return float(np.mean(powers >= powers.max() * gain(-50))) if len(powers) else 1.0
+
+
+def trimmed(samples: Samples) -> Samples:
+    """Without the ends that lie 35 dB or more below the loudest moment."""
+    powers = frame_powers(samples)
+    loud = np.flatnonzero(powers >= powers.max(initial=0) * gain(-70))
+    return samples[max(0, loud[0] - 1) * _LEVEL_FRAME : (loud[-1] + 3) * _LEVEL_FRAME] if len(loud) else samples
+
+
+def shaped(samples: Samples, hertz: ArrayLike, decibels: ArrayLike) -> Samples:
+    """Filtered, with no delay, by the curve through these points."""
+    size = fft.next_fast_len(len(samples), real=True)
+    octaves = np.log2(fft.rfftfreq(size, 1 / RATE) + 1)
+    curve = np.interp(octaves, np.log2(np.asarray(hertz) + 1), np.asarray(decibels, float))
+    spectrum = fft.rfft(samples, size) * (10 ** (curve / 20)).astype(np.float32)
+    return np.asarray(fft.irfft(spectrum, size)[: len(samples)], np.float32)
+
+
+def tone(hertz: Doubles, harmonics: ArrayLike) -> Samples:
+    """A periodic wave that follows a frequency track, with these amplitudes for its harmonics."""
+    phase = (2 * np.pi * (np.cumsum(hertz) / RATE % 1)).astype(np.float32)
+    out = np.zeros(len(phase), np.float32)
+    for number, amplitude in enumerate(np.asarray(harmonics, np.float32), 1):
+        if amplitude and number * hertz.min() < RATE / 2:
+            out += amplitude * np.sin(number * phase) * (number * hertz < 0.49 * RATE)
+    return out

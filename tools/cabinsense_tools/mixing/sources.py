@@ -1,0 +1,107 @@
+"""The single sounds that windows are mixed from: a user's list, and what the project synthesises."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from cabinsense.pipeline.kernels import Samples
+from cabinsense_tools.audio_files import read_mono
+from cabinsense_tools.mixing import synthesis
+from cabinsense_tools.mixing.signals import count, normalised, trimmed
+from cabinsense_tools.mixing.singing import sung
+from cabinsense_tools.tables import Table, TableError, name_of, read_table
+
+SOURCE_COLUMNS = ("path", "kind")
+_MIDI_BATCH = 100
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A sound that is read or made when it is first needed."""
+
+    group: str  # one person, artist or recording
+    make: Callable[[], Samples]
+
+    @cached_property
+    def _stored(self) -> NDArray[np.int16]:
+        samples = self.make()
+        samples = trimmed(normalised(np.pad(samples, (0, max(0, count(0.1) - len(samples))))))
+        return (samples * 32767).astype(np.int16)
+
+    def samples(self) -> Samples:
+        return self._stored.astype(np.float32)
+
+
+class Pool:
+    """Clips of one kind. A group is drawn by the root of its size, so that no artist dominates."""
+
+    def __init__(self, clips: list[Clip]) -> None:
+        self.clips = clips
+        self.groups: dict[str, list[Clip]] = defaultdict(list)
+        for clip in clips:
+            self.groups[clip.group].append(clip)
+        self._edges = np.cumsum([len(self.groups[clip.group]) ** -0.5 for clip in clips])
+
+    def draw(self, rng: Generator) -> Clip:
+        return self.clips[int(np.searchsorted(self._edges, rng.random() * self._edges[-1]))]
+
+    def draw_from(self, rng: Generator, group: str) -> Clip:
+        return self.groups[group][rng.integers(len(self.groups[group]))]
+
+
+def read_sources(path: Path) -> Table:
+    table = read_table(path, SOURCE_COLUMNS)
+    for row in table.rows:
+        if not row["kind"]:
+            raise table.error(row, "the kind is blank")
+        if not table.file(row).is_file():
+            raise table.error(row, f"there is no file {table.file(row)}")
+    return table
+
+
+def recorded_pools(table: Table) -> dict[str, Pool]:
+    clips = defaultdict(list)
+    for row in table.rows:
+        clips[name_of(row["kind"])].append(Clip(row["group"] or row["path"], partial(read_mono, table.file(row))))
+    pools = {kind: Pool(members) for kind, members in clips.items()}
+    if "speech" not in pools or len(pools["speech"].groups) < 2:
+        raise TableError(f'{table.path} needs clips of the kind "speech" from at least two groups')
+    return pools
+
+
+def synthetic_pools(speech: Pool, seed: int, size: int, sound_font: Path | None) -> dict[str, Pool]:
+    makers: dict[str, Callable[[Generator], Samples]] = {
+        "road": synthesis.road_noise,
+        "siren": synthesis.siren,
+        "bell": synthesis.bell_phone,
+        "beeper": synthesis.electronic_phone,
+        "start_beep": synthesis.start_beep,
+        "car_signal": synthesis.car_signal,
+        "singing": lambda rng: sung(rng, speech.draw(rng).samples()),
+    }
+
+    def make(name: str, index: int) -> Samples:
+        return makers[name](np.random.default_rng([seed, index, *name.encode()]))
+
+    @cache
+    def rendered(name: str, batch: int) -> list[Samples]:
+        from cabinsense_tools.mixing import midi
+
+        rng = np.random.default_rng([seed, batch, *name.encode()])
+        assert sound_font
+        return midi.render(rng, getattr(midi, name), min(size, _MIDI_BATCH), sound_font)
+
+    def play(name: str, index: int) -> Samples:
+        return rendered(name, index // _MIDI_BATCH)[index % _MIDI_BATCH]
+
+    sources = dict.fromkeys(makers, make) | dict.fromkeys(["song", "ringtone"] if sound_font else [], play)
+    return {
+        name: Pool([Clip(f"{name}:{index}", partial(source, name, index)) for index in range(size)])
+        for name, source in sources.items()
+    }

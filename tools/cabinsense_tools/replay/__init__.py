@@ -1,0 +1,1 @@
+"""Recorded drives, through the pipeline or into a running daemon."""

@@ -1,0 +1,71 @@
+"""The one calibration fitter: heads' outputs to log-likelihood ratios, by logistic regression."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from cabinsense.errors import CabinsenseError
+from cabinsense.manifest import Calibration
+from cabinsense.pipeline.kernels import Doubles, Floats
+from cabinsense_tools.keys import Truth
+from cabinsense_tools.training.observed import Observed, folds
+
+# Features are standardised and then scaled by these, which sets how freely each may be weighted.
+_OWN_FREEDOM = 3.0
+_CROSS_FREEDOM = 0.1
+
+
+def unit_calibration(count: int) -> Calibration:
+    return Calibration(matrix=np.eye(count).tolist(), offset=[0.0] * count)
+
+
+def calibrated(calibration: Calibration, outputs: Floats | Doubles) -> Doubles:
+    return np.asarray(outputs @ np.array(calibration.matrix).T + calibration.offset)
+
+
+def check_coverage(truth: Truth, targets: list[str], what: str) -> None:
+    if lacking := [target for target, column in zip(targets, truth.T, strict=True) if column.all() or not column.any()]:
+        raise CabinsenseError(f"{what} need both windows with and windows without {', '.join(lacking)}")
+
+
+def _weights(truth: Truth, target: int) -> Doubles:
+    """Half on the target, and half on the other classes alike; windows of several events count as one class."""
+    classes = np.where(truth.sum(axis=1) == 1, truth.argmax(axis=1), truth.shape[1])
+    classes[truth[:, target]] = target
+    sizes = np.bincount(classes)
+    shares = np.where(classes == target, 1, 1 / (np.count_nonzero(sizes) - 1))
+    return np.asarray(shares / sizes[classes] * len(truth) / 2)
+
+
+def fit_calibration(
+    outputs: Floats | Doubles, truth: Truth, opinions: Sequence[Doubles], only: Sequence[int] = ()
+) -> Calibration:
+    """Each opinion is a matrix whose rows turn the outputs into a raw score for each column of `truth`.
+
+    A target's score weighs its opinions freely and all outputs sparingly, so that few windows suffice.
+    With `only`, just those targets' rows are fitted and returned.
+    """
+    matrix, offset = [], []
+    for target in only or range(truth.shape[1]):
+        own = [opinion[target] for opinion in opinions if opinion[target].any()]
+        basis = np.vstack([*own, np.eye(outputs.shape[1])])
+        freedom = np.where(np.arange(len(basis)) < len(own), _OWN_FREEDOM, _CROSS_FREEDOM)
+        basis *= (freedom / ((outputs @ basis.T).std(axis=0) + 1e-9))[:, None]
+        features = outputs @ basis.T
+        centre = features.mean(axis=0)
+        model = LogisticRegression(solver="newton-cholesky")
+        model.fit(features - centre, truth[:, target], sample_weight=_weights(truth, target))
+        matrix.append((model.coef_[0] @ basis).tolist())
+        offset.append(float(model.intercept_[0] - model.coef_[0] @ centre))
+    return Calibration(matrix=matrix, offset=offset)
+
+
+def cross_validated(windows: Observed, targets: list[str], opinions: Sequence[Doubles]) -> Doubles:
+    """Each window's scores under a calibration that never saw its speaker."""
+    truth, outputs = windows.truth(targets), windows.outputs
+    scores = np.zeros(truth.shape)
+    for fitted, tested in folds(windows.entries):
+        check_coverage(truth[fitted], targets, "there are too few calibration windows or speakers: all folds")
+        scores[tested] = calibrated(fit_calibration(outputs[fitted], truth[fitted], opinions), outputs[tested])
+    return scores

@@ -1,0 +1,119 @@
+"""Training the encoder together with its Gaussians: seeded, and resumable after every round."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from tqdm import tqdm
+
+from cabinsense.errors import SettingsError
+from cabinsense_tools.mixing.mixer import Mixer
+from cabinsense_tools.outputs import replacing
+from cabinsense_tools.training.batches import SHARE_BANDS, Batch, Batches
+from cabinsense_tools.training.network import Network, Pooling
+from cabinsense_tools.training.recipe import EncoderRecipe, Recipe
+
+_WARM_UP_STEPS = 100
+_DECAYING_SHARE = 0.7
+_SHARE_LOSS_SCALE = 10
+_MASKED_BANDS = 8
+
+
+def build_network(recipe: Recipe, events: int) -> Network:
+    assert recipe.encoder
+    torch.manual_seed(recipe.seed)
+    pooling = Pooling(recipe.back_end.gaussians, recipe.encoder.outputs, recipe.back_end.relevance)
+    return Network(recipe.encoder, recipe.features.bands, pooling, events, (events + 2) * SHARE_BANDS)
+
+
+def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
+    """Trains on one core while a second process mixes."""
+    plan = recipe.encoder
+    assert plan
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    network = build_network(recipe, len(mixer.events))
+    optimisers = _optimisers(network, plan)
+    parts: list[torch.nn.Module | torch.optim.Optimizer] = [network, *optimisers]
+    identity = recipe.model_dump_json(include={"seed", "mixing", "features", "encoder"}, exclude={"encoder": {"spans"}})
+    identity += repr({kind: len(pool.clips) for kind, pool in mixer.recorded.items()})
+    done = 0
+    if checkpoint.exists():
+        saved = torch.load(checkpoint, weights_only=True)
+        if saved["identity"] != identity:
+            raise SettingsError(f"{checkpoint} comes from another recipe or other sources; delete it to start anew")
+        for part, state in zip(parts, saved["states"], strict=True):
+            part.load_state_dict(state)
+        done = saved["rounds"]
+
+    per_round = plan.batches * plan.passes
+    batches = _mixed_batches(Batches(mixer, recipe.features, plan), plan, done)
+    with tqdm(desc="encoder", total=plan.rounds * per_round, initial=done * per_round, disable=None) as progress:
+        for round_ in range(done, plan.rounds):
+            rng = np.random.default_rng([recipe.seed, round_])
+            losses = []
+            for step, batch in enumerate(_passes(rng, batches, plan), round_ * per_round):
+                remaining = (1 - step / (plan.rounds * per_round)) / _DECAYING_SHARE
+                rate = plan.learning_rate * min(1, (step + 1) / _WARM_UP_STEPS, remaining)
+                losses.append(_step(network, optimisers, rate, _loss(network, plan, rng, batch)))
+                progress.update()
+            progress.set_postfix(loss=f"{np.mean(losses):.4f}")
+            with replacing(checkpoint) as draft:
+                states = [part.state_dict() for part in parts]
+                torch.save({"identity": identity, "rounds": round_ + 1, "states": states}, draft)
+    return network.eval()
+
+
+def _optimisers(network: Network, plan: EncoderRecipe) -> list[torch.optim.Optimizer]:
+    matrices = list(network.matrices())
+    rest = [parameter for parameter in network.parameters() if all(parameter is not m for m in matrices)]
+    return [
+        torch.optim.Muon(matrices, weight_decay=plan.weight_decay, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(rest, weight_decay=0.01, fused=True),
+    ]
+
+
+def _mixed_batches(batches: Batches, plan: EncoderRecipe, done: int) -> Iterator[Batch]:
+    numbers = range(done * plan.batches, plan.rounds * plan.batches)
+    loader = torch.utils.data.DataLoader(batches, None, sampler=numbers, num_workers=1, prefetch_factor=plan.batches)
+    for batch in loader:
+        yield Batch(*(part.clone() for part in batch))  # shared memory would hold a descriptor open for each
+
+
+def _passes(rng: np.random.Generator, batches: Iterator[Batch], plan: EncoderRecipe) -> Iterator[Batch]:
+    kept = []
+    for batch in islice(batches, plan.batches):
+        kept.append(batch)
+        yield batch
+    for _ in range(plan.passes - 1):
+        yield from (kept[index] for index in rng.permutation(len(kept)))
+
+
+def _loss(network: Network, plan: EncoderRecipe, rng: np.random.Generator, batch: Batch) -> Tensor:
+    frames, labels, activity, shares = (part.float() for part in batch)
+    bands = frames.unflatten(2, (2, -1))
+    for window in np.flatnonzero(rng.random(len(bands)) < 0.5):
+        first = rng.integers(bands.shape[3])
+        bands[window, :, :, first : first + rng.integers(1, _MASKED_BANDS + 1)] = 0
+    with torch.autocast("cpu", enabled=plan.bfloat16):
+        hidden = network.encode(frames).float()
+    supervectors = network.pooling(network.embedding(hidden))
+    return (
+        cross_entropy(network.window_head(supervectors), labels)
+        + cross_entropy(network.activity(hidden), activity)
+        + cross_entropy(network.share_head(hidden), shares) * _SHARE_LOSS_SCALE * plan.share_weight
+    )
+
+
+def _step(network: Network, optimisers: list[torch.optim.Optimizer], rate: float, loss: Tensor) -> float:
+    network.zero_grad()
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.step()
+    return loss.item()

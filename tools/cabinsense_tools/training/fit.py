@@ -1,0 +1,94 @@
+"""The back ends: a UBM, adapted mixtures for likelihood ratios, and linear SVMs on supervectors."""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from sklearn.svm import LinearSVC
+
+from cabinsense.pipeline.branch import Head
+from cabinsense.pipeline.kernels import Doubles, Floats, Frames
+from cabinsense.pipeline.statistics import Mixture, Statistics
+from cabinsense_tools.keys import Entry, Truth, truth_of
+from cabinsense_tools.training.graph_builder import GraphBuilder
+from cabinsense_tools.training.normalise import NORMALISATIONS, nuisance_basis
+from cabinsense_tools.training.recipe import BackEndRecipe
+
+_EM_ITERATIONS = 25
+_ROWS_AT_ONCE = 256
+
+
+def fit_ubm(frames: Frames, gaussians: int, seed: int) -> Mixture:
+    model = GaussianMixture(
+        gaussians,
+        covariance_type="diag",
+        reg_covar=1e-3,
+        max_iter=_EM_ITERATIONS,
+        init_params="k-means++",
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # a UBM need not converge
+        model.fit(frames)
+    return Mixture(model.weights_, model.means_, model.covariances_)
+
+
+def adapt_to_targets(
+    ubm: Mixture, windows: Iterable[tuple[Entry, Frames]], targets: list[str], relevance: float
+) -> list[Mixture]:
+    """Means-only MAP, from all frames of each target's windows."""
+    statistics = {target: Statistics(ubm) for target in targets}
+    for entry, frames in windows:
+        for event in entry.events:
+            statistics[event].add(frames)
+    shifts = (own.deviations / (own.counts[:, None] + relevance + 1e-10) for own in statistics.values())
+    return [Mixture(ubm.weights, ubm.means + shift, ubm.variances) for shift in shifts]
+
+
+def fit_svms(vectors: Floats, truth: Truth, svm_c: float) -> tuple[Doubles, Doubles]:
+    """One against all: weights (targets, values) and biases, which apply to the vectors as given."""
+    centre = vectors.mean(axis=0, dtype=np.float64)
+    scaled = vectors - centre
+    length = float(np.linalg.norm(scaled)) / len(scaled) ** 0.5 or 1.0
+    scaled /= length
+    svm = LinearSVC(C=svm_c, class_weight="balanced", dual=True, tol=0.02, max_iter=5000, random_state=0)
+    rows = [(svm.fit(scaled, column).coef_[0] / length, svm.intercept_[0]) for column in truth.T]
+    weights, biases = map(np.array, zip(*rows, strict=True))
+    return weights, biases - weights @ centre
+
+
+def fit_head(vectors: Floats, entries: list[Entry], targets: list[str], recipe: BackEndRecipe) -> bytes:
+    """The normalisation, the nuisance projection and the SVMs, as one ONNX graph."""
+    builder, labels = GraphBuilder(), [entry.events for entry in entries]
+    source = builder.input("supervectors", ["windows", vectors.shape[1]])
+    if normalise := NORMALISATIONS.get(recipe.normalisation):
+        source = normalise(builder, source, vectors)
+        builder.output(source, ["windows", vectors.shape[1]])
+        graph = builder.finish()
+        builder, normalised = GraphBuilder(graph), Head(graph)
+        vectors = np.concatenate(
+            [normalised(part) for part in np.array_split(vectors, len(vectors) // _ROWS_AT_ONCE + 1)]
+        )
+    if recipe.nuisance:
+        columns = [[entry.cells[column] for entry in entries] for column in recipe.nuisance]
+        basis = nuisance_basis(vectors, labels, columns, recipe.nuisance_rank)
+        # The SVMs' weights are sums of these vectors, so they ignore the nuisance without a step of their own.
+        vectors = vectors - vectors @ basis.T @ basis
+    weights, biases = fit_svms(vectors, truth_of(labels, targets), recipe.svm_c)
+    builder.output(builder.linear(source, weights, biases), ["windows", len(targets)])
+    return builder.finish()
+
+
+def identity_head(width: int) -> bytes:
+    builder = GraphBuilder()
+    builder.output(builder.node("Identity", builder.input("ratios", ["windows", width])), ["windows", width])
+    return builder.finish()
+
+
+def extended_head(head: bytes, weights: Doubles, biases: Doubles) -> bytes:
+    """The head with more SVMs on its input, whose outputs follow its own."""
+    builder = GraphBuilder(head)
+    added = builder.linear(builder.graph.input[0].name, weights, biases)
+    builder.output(builder.node("Concat", builder.old_outputs[0], added, axis=1), ["windows", None])
+    return builder.finish()

@@ -1,0 +1,75 @@
+"""A recipe: everything that decides how a bundle is trained, as a TOML file."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from cabinsense.bundle import SHIPPED
+from cabinsense.errors import SettingsError
+from cabinsense.manifest import FeatureSettings, SpanSettings
+from cabinsense.service.config import read_toml
+from cabinsense.settings import Prior, Settings
+from cabinsense_tools.mixing.mixer import MixSettings
+
+RECIPES = SHIPPED / "recipes"
+MAP_BANDS = 32  # after the encoder's first layer
+
+
+class EncoderRecipe(Settings):
+    channels: tuple[int, int] = (16, 48)
+    width: int = Field(default=128, ge=1)
+    dilations: list[int] = [1, 2, 4, 8, 16]
+    outputs: int = Field(default=32, ge=1)
+    rounds: int = Field(ge=1, description="Each round mixes new windows, and ends with a checkpoint.")
+    batches: int = Field(default=128, ge=1, description="New batches in a round.")
+    passes: int = Field(default=2, ge=1, description="How often a round's batches are used.")
+    batch_seconds: float = Field(default=128, ge=30)
+    learning_rate: float = Field(default=0.004, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    share_weight: float = Field(default=1.0, ge=0, description="Of the loss on each sound's share of a band.")
+    bfloat16: bool = Field(default=False, description="Faster only on processors that have it.")
+    spans: SpanSettings = SpanSettings()
+
+
+class BackEndRecipe(Settings):
+    kind: Literal["svm", "ubm"] = "svm"
+    gaussians: int = Field(default=128, ge=1)
+    relevance: float = Field(default=16.0, ge=0)
+    svm_c: float = Field(default=1.0, gt=0, description="For supervectors scaled to a mean square length of one.")
+    normalisation: Literal["none", "rank", "polynomial_rank"] = "none"
+    nuisance: list[str] = Field(default=[], description="Columns of the key whose effect is projected away.")
+    nuisance_rank: int = Field(default=16, ge=1, description="Directions removed for each such column.")
+
+
+class Recipe(Settings):
+    name: str = Field(min_length=1)
+    seed: int = Field(default=0, ge=0)
+    exclusive: bool = False
+    prior: Prior = Field(default=0.1, description="The bundle's default prior for every event.")
+    early_margin: float = Field(default=4.0, ge=0)
+    phrases: dict[str, str] = {}
+    windows: int = Field(default=20_000, ge=50, description="How many to mix for the back end, from sources.")
+    mixing: MixSettings = MixSettings()
+    features: FeatureSettings = FeatureSettings()
+    encoder: EncoderRecipe | None = None
+    back_end: BackEndRecipe = BackEndRecipe()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        features, back_end = self.features, self.back_end
+        fits = features.kind == "ffbe" and features.contrast and not features.derivatives
+        if self.encoder and not (fits and features.bands % MAP_BANDS == 0 and back_end.kind == "svm"):
+            raise ValueError("an encoder needs FFBE with contrast, a multiple of 32 bands, and an SVM back end")
+        if back_end.kind == "ubm" and (back_end.nuisance or back_end.normalisation != "none"):
+            raise ValueError("normalisation and nuisance apply to supervectors, which a UBM back end lacks")
+        return self
+
+
+def read_recipe(recipe: str | Path) -> Recipe:
+    """From a shipped recipe's name or a file."""
+    shipped = sorted(path.stem for path in RECIPES.glob("*.toml"))
+    path = RECIPES / f"{recipe}.toml" if recipe in shipped else Path(recipe)
+    if not path.is_file():
+        raise SettingsError(f'"{recipe}" is neither a shipped recipe ({", ".join(shipped)}) nor a file')
+    return read_toml(path, Recipe)

@@ -24,6 +24,7 @@ Phase = Literal["down", "starting", "closed", "opening", "open", "closing", "res
 # How long the child may say nothing in each phase before it counts as hung.
 _DEADLINES: dict[Phase, float] = {"starting": START_SECONDS, "opening": 1.5, "open": 0.9, "closing": 0.5}
 _RETRY_SECONDS = 0.3
+_PRE_ROLL_RETRY_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Microphone:
         self._listeners.append(listener)
         for block in list(self._recent):
             listener.hear(block)
+        if self._phase == "resting":
+            self._wake()
         self._steer()
 
     def detach(self, listener: Listener) -> None:
@@ -146,12 +149,9 @@ class Microphone:
                 self._enter("closed")
             case Packet("failed", data):
                 self._fail(data["text"], data["busy"])
-                self._enter("resting", _RETRY_SECONDS, self._wake)
+                self._rest(self._wake)
             case Packet("unusable", data):
-                # Nothing to keep ready: the next press tries again.
-                self._fail(data["text"])
-                self.shut_down()
-                self._enter("resting", START_SECONDS if self.settings.pre_roll else _RETRY_SECONDS, self._wake)
+                self._restart(data["text"])
             case None:
                 self._restart(self.error or "the capture process ended")
         self._steer()
@@ -175,12 +175,20 @@ class Microphone:
     def _give_up(self) -> None:
         self._restart(f"the sound system stopped answering while the microphone was {self._phase}")
 
+    def _rest(self, then: Callable[[], None]) -> None:
+        urgent = self._listeners or not self.settings.pre_roll
+        self._enter("resting", _RETRY_SECONDS if urgent else _PRE_ROLL_RETRY_SECONDS, then)
+
     def _restart(self, reason: str) -> None:
-        # A child that never became ready will probably fail again, so there is no hurry.
-        pause = 1.0 if self._phase in ("starting", "down") else 0.01
+        phase = self._phase
         self._fail(reason, self.busy)
         self.shut_down()
-        self._enter("resting", pause, self._spawn)
+        if phase in ("starting", "down"):  # the next would probably fail too, so it waits until it is needed
+            self._rest(self._wake)
+        elif phase == "resting":  # a device that keeps failing must not keep a core busy
+            self._rest(self._spawn)
+        else:
+            self._spawn()
 
     def _fail(self, reason: str, busy: bool = False) -> None:
         if reason != self.error:

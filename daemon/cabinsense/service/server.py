@@ -96,7 +96,8 @@ async def serve(read_config: Callable[[], Config]) -> None:
             log.info("listening on %s with the model %s", listener.getsockname(), daemon.detector.name)
             for client, queued_bytes in list(_queued_clients(listener)):
                 await loop.connect_accepted_socket(partial(Connection, daemon, queued_bytes), client)
-            server = await loop.create_unix_server(partial(Connection, daemon), sock=listener.dup(), backlog=BACKLOG)
+            # Not create_unix_server, which from Python 3.13 on would remove systemd's socket file at the end.
+            server = await loop.create_server(partial(Connection, daemon), sock=listener.dup(), backlog=BACKLOG)
             async with asyncio.TaskGroup() as group:
                 chores = [group.create_task(_feed_watchdog()), group.create_task(_reload(daemon, read_config, reload))]
                 systemd.notify("READY=1")

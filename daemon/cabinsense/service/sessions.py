@@ -23,6 +23,7 @@ from cabinsense.window import LOOK_SECONDS
 _LATE_OPEN_SECONDS = 0.1
 _LAST_AUDIO_SECONDS = 0.6  # how long a release waits for the device
 _SHORTFALL_SECONDS = 0.25  # more than buffering explains
+_PAUSE_LEAD_SECONDS = 0.06  # timestamps err early, which would let a prompt's first sound in
 _UPLOAD_GRACE_SECONDS = 1.0
 
 
@@ -136,7 +137,7 @@ class MicrophoneSession(Session):
         self._speech: Span | None = None
 
     def pause(self, paused: bool, moment: float) -> None:
-        self._pauses.append((moment, paused))
+        self._pauses.append((moment - _PAUSE_LEAD_SECONDS * paused, paused))
 
     def stop(self, speech: Span | None, moment: float) -> None:
         self._timer.cancel()

@@ -11,9 +11,11 @@ from cabinsense.manifest import RATE
 from cabinsense.pipeline.kernels import Samples
 from cabinsense.result import Span
 from cabinsense.settings import Settings
+from cabinsense_tools.mixing import variation
 from cabinsense_tools.mixing.cabin import Cabin, Response, high_pass, low_pass, record, ripple
-from cabinsense_tools.mixing.signals import add_at, at_speed, count, faded, gain, log_uniform, trimmed
+from cabinsense_tools.mixing.signals import add_at, at_speed, count, faded, gain, log_uniform, loud_moment, trimmed
 from cabinsense_tools.mixing.sources import Clip, Pool, recorded_pools, synthetic_pools
+from cabinsense_tools.progress import progress
 from cabinsense_tools.tables import Table
 
 EVENTS = ("music", "phone", "talking", "coughing", "laughing", "siren")
@@ -45,6 +47,7 @@ class Mixture:
     speaker: str = ""
     snr: float = 0.0
     cabin: int = 0
+    other: str = ""  # the group of its sound that is no event
     spans: dict[str, Span] = field(default_factory=dict)  # of each event
     stems: dict[str, Samples] = field(default_factory=dict)  # each part alone, before the audio chain
 
@@ -55,8 +58,15 @@ class Mixer:
         self.recorded = recorded_pools(sources)
         speech = self.recorded["speech"]
         self.synthetic = synthetic_pools(speech, settings.seed, settings.synthetic_clips, settings.sound_font)
+        self.others = sorted(self.recorded[OTHER].groups) if OTHER in self.recorded else []
         self.events = [e for e in EVENTS if e in self.recorded or e in ("talking", "phone", "siren")]
         self.events += sorted(set(self.recorded) - {*EVENTS, "speech", OTHER, NOISE})
+
+    def load(self) -> None:
+        """Read and make every clip now, so that processes forked later share them."""
+        pools = [*self.recorded.values(), *self.synthetic.values()]
+        for clip in progress([clip for pool in pools for clip in pool.clips], "sources"):
+            clip.samples()
 
     def draw_seconds(self, rng: Generator) -> float:
         if self.settings.wide and rng.random() < 0.3:
@@ -69,7 +79,7 @@ class Mixer:
         cabin = index % self.settings.cars if self.settings.cars else index
         room = Cabin.draw(np.random.default_rng([self.settings.seed, cabin, 1]))
         scene = _Scene(self, rng, room, count(seconds or self.draw_seconds(rng)))
-        shares = [0.17, 0.56, 0.24, 0.03] if self.settings.wide else [0.14, 0.76, 0.1, 0]
+        shares = [0.16, 0.53, 0.28, 0.03] if self.settings.wide else [0.14, 0.76, 0.1, 0]
         events = rng.choice(self.events, rng.choice(4, p=shares), replace=False)
         mixture = scene.play([str(event) for event in events])
         mixture.cabin = cabin
@@ -86,6 +96,7 @@ class _Scene:
 
     def play(self, events: list[str]) -> Mixture:
         rng, out = self._rng, self._out
+        out.snr = rng.uniform(20, 45) if self._sometimes(0.08) else rng.uniform(3, 25)
         # A lone voice can only be taken for the driver's, so a passenger never talks to a silent driver.
         if "talking" in events or not self._sometimes(0.07):
             out.speaker = self._mixer.recorded["speech"].draw(rng).group
@@ -93,14 +104,13 @@ class _Scene:
             self._place(DRIVER, command, self._start(command, 0), 0, ripple(rng, 2), rng.uniform(-1, 14))
         for event in events:
             self._event(event)
-        for _ in range(min(2, rng.poisson(0.35))):
-            sound = self._excerpt(self._clip(OTHER), OTHER, count(rng.uniform(1, 5)))
-            level = rng.uniform(-18, 4)
+        if rng.random() < (0.42 if self._wide else 0.25):
+            clip, level = self._clip(OTHER), rng.uniform(-16, 5)
+            sound, out.other = self._excerpt(clip.samples(), OTHER, count(rng.uniform(1, 5))), clip.group
             self._place(OTHER, sound, self._start(sound, 0.3), level, ripple(rng, 3), rng.uniform(-6, 10))
         if self._sometimes(0.15):
             beep, start = self._mixer.synthetic["start_beep"].draw(rng).samples(), count(rng.uniform(-0.03, 0.25))
             self._place(OTHER, beep, start, rng.uniform(-14, 12), ripple(rng, 1), rng.uniform(-4, 20))
-        out.snr = rng.uniform(20, 45) if self._sometimes(0.08) else rng.uniform(3, 25)
         self._noise()
         out.samples = record(rng, np.sum(list(out.stems.values()), axis=0), 0.06 * self._wide)
         return out
@@ -124,15 +134,26 @@ class _Scene:
         most = _SPEEDS.get(kind, 1.35)
         return log_uniform(self._rng, 1 / most, most)
 
-    def _excerpt(self, clip: Clip, kind: str, length: int, loop: bool = False) -> Samples:
-        """At most `length` samples from anywhere in the clip; with `loop`, that many."""
-        rng, samples, speed = self._rng, clip.samples(), self._speed(kind)
-        needed = int(length * speed) + 8
+    def _excerpt(self, samples: Samples, kind: str, length: int, loop: bool = False) -> Samples:
+        """At most `length` samples from anywhere in a clip, at another speed; with `loop`, that many."""
+        rng, speed, tempo = self._rng, self._speed(kind), 1.0 if kind == NOISE else self._tempo()
+        needed = int(length * speed * tempo) + 8
         if loop and len(samples) < needed:
             rest = count(rng.uniform(0, 0.8)) if kind == "phone" else 0
             samples = np.pad(np.pad(samples, (0, rest)), (0, needed), "symmetric" if kind == NOISE else "wrap")
         start = rng.integers(max(1, len(samples) - needed))
-        return faded(at_speed(samples[start : start + needed], speed)[:length])
+        if kind not in (NOISE, "music", "speech"):  # these clips may hold long silences
+            start = np.clip(loud_moment(rng, samples) - rng.uniform(0.1, 0.6) * needed, 0, None)
+            start = int(min(start, max(0, len(samples) - needed)))
+        sound = faded(self._replayed(samples[start : start + needed], speed, tempo)[:length])
+        return variation.overdriven(rng, sound) if kind != NOISE and self._sometimes(0.1) else sound
+
+    def _tempo(self) -> float:
+        return log_uniform(self._rng, 1 / 1.3, 1.3) if self._sometimes(0.35) else 1.0
+
+    def _replayed(self, samples: Samples, speed: float, tempo: float) -> Samples:
+        samples = at_speed(samples, speed)
+        return samples if tempo == 1 else variation.at_tempo(samples, tempo)
 
     def _utterance(self, speaker: str, share: float) -> Samples:
         """One person's clips, with pauses, for about this share of the window; mostly a command's worth."""
@@ -140,33 +161,28 @@ class _Scene:
         length = max(count(0.4), int(share * self._length))
         if not self._sometimes(0.4):
             length = min(length, count(rng.uniform(2, 4.5)))
-        speed, parts = self._speed("speech"), list[Samples]()
-        while (missing := int(length * speed) - sum(map(len, parts))) > count(0.7) or not parts:
+        speed, tempo, parts = self._speed("speech"), self._tempo() ** 0.7, list[Samples]()
+        while (missing := int(length * speed * tempo) - sum(map(len, parts))) > count(0.7) or not parts:
             samples = speech.draw_from(rng, speaker).samples()
             size = min(missing, count(rng.uniform(0.6, 2))) if self._sometimes(0.12) else missing
             start = rng.integers(max(1, len(samples) - size)) if rng.random() < 0.6 else 0
             pause = np.zeros(count(log_uniform(rng, 0.1, 1.2)), np.float32)
             parts += [faded(samples[start : start + size], 0.03) * gain(rng.normal(0, 1.5)), pause]
-        return at_speed(np.concatenate(parts[:-1]), speed)
+        return self._replayed(np.concatenate(parts[:-1]), speed, tempo)
 
     def _event(self, event: str) -> None:
         rng, colour = self._rng, ripple(self._rng, 3)
-        level, direct = rng.uniform(-17, 7), rng.uniform(-7, 8)
+        # An event that drowns in the noise would teach only guessing.
+        level, direct = rng.uniform(max(-17, -self._out.snr - 8), 7), rng.uniform(-7, 8)
         if event == "talking":
             while (passenger := self._mixer.recorded["speech"].draw(rng).group) == self._out.speaker:
                 pass
             sound = self._utterance(passenger, rng.uniform(0.45, 1))
         elif event in _LASTING:
-            whole = rng.random() < (0.65 if event == "phone" else 0.85)
-            length = self._length if whole else min(self._length, count(rng.uniform(1.2, 5)))
-            sound = self._excerpt(self._clip(event), event, length, loop=True)
-            sound = trimmed(sound) if event == "phone" else sound
-        else:
-            sound = self._bursts(event)
-        if event == "music" and rng.random() < 0.3:
-            voice = self._excerpt(self._mixer.synthetic["singing"].draw(rng), "speech", len(sound))
-            add_at(sound, voice * (sound.std() * gain(rng.uniform(-5, 7)) / (voice.std() + 1e-9)), 0)
-        if event == "phone" and rng.random() < 0.8:  # a small loudspeaker, perhaps in a pocket
+            sound = self._lasting(event)
+        else:  # a burst stands out more than its mean level says
+            sound, level = self._burst(event), level - rng.uniform(0, 5)
+        if event == "phone" and rng.random() < 0.6:  # a small loudspeaker, perhaps in a pocket
             colour *= high_pass(log_uniform(rng, 250, 1000)) * low_pass(log_uniform(rng, 2500, 16000))
         if event == "siren":  # through the glass
             colour *= low_pass(log_uniform(rng, 700, 6000), int(rng.integers(1, 3))) * high_pass(200)
@@ -174,21 +190,43 @@ class _Scene:
         self._place(event, sound, start, level, colour, direct)
         self._out.spans[event] = (max(0, start) / RATE, min(self._length, start + len(sound)) / RATE)
 
-    def _bursts(self, event: str) -> Samples:
-        """A cough, a laugh or the like, sometimes twice."""
+    def _lasting(self, event: str) -> Samples:
+        """Music, a ringing phone or a siren, mostly for the whole window."""
+        rng, samples = self._rng, self._clip(event).samples()
+        whole = rng.random() < (0.65 if event == "phone" else 0.85) * min(1, count(6) / self._length)
+        length = self._length if whole else min(self._length, count(rng.uniform(1.2, 5)))
+        if event == "phone" and self._sometimes(0.15):
+            samples = variation.looped(rng, samples)
+        sound = self._excerpt(samples, event, length, loop=True)
+
+        def add_layer(clip: Clip, kind: str, decibels: float) -> None:
+            layer = self._excerpt(clip.samples(), kind, length)
+            add_at(sound, layer * (sound.std() * gain(decibels) / (layer.std() + 1e-9)), 0)
+
+        if event != "phone" and self._sometimes(0.15):
+            add_layer(self._clip(event), event, rng.uniform(-10, 0))
+        if event == "music" and rng.random() < 0.3:
+            add_layer(self._mixer.synthetic["singing"].draw(rng), "speech", rng.uniform(-5, 7))
+        return trimmed(sound) if event == "phone" else sound
+
+    def _burst(self, event: str) -> Samples:
+        """A cough, a laugh or the like."""
         rng, clip = self._rng, self._clip(event)
-        sound = trimmed(self._excerpt(clip, event, min(self._length, count(rng.uniform(0.9, 3.5)))))
-        if len(sound) < self._length // 3 and rng.random() < 0.2:
-            again = self._excerpt(self._mixer.recorded[event].draw_from(rng, clip.group), event, len(sound))
-            sound = np.concatenate([sound, np.zeros(count(rng.uniform(0, 0.3)), np.float32), again])
-        return sound
+        samples = clip.samples()
+        if self._sometimes(0.35):
+            samples = variation.spliced(rng, samples, self._mixer.recorded[event].draw_from(rng, clip.group).samples())
+        sound = self._excerpt(samples, event, min(self._length, count(rng.uniform(0.9, 3.5))))
+        return trimmed(variation.inflected(rng, sound) if self._sometimes(0.4) else sound)
 
     def _noise(self) -> None:
         rng = self._rng
         for layer in range(1 + (rng.random() < 0.25)):
-            sound = self._excerpt(self._clip(NOISE), NOISE, self._length + count(0.2), loop=True)
+            sound = self._excerpt(self._clip(NOISE).samples(), NOISE, self._length + count(0.2), loop=True)
             colour = ripple(rng, 3) * low_pass(log_uniform(rng, 300, 30000), 1)
-            self._place(NOISE, sound, -count(0.1), -self._out.snr - layer * rng.uniform(0, 12), colour, 0)
+            start, level = -count(0.1), -self._out.snr - layer * rng.uniform(0, 12)
+            if layer and self._sometimes(0.4):  # another road surface, or a fan that is switched on or off
+                start, level = int(rng.uniform(-0.9, 0.9) * self._length), -self._out.snr + rng.uniform(-6, 4)
+            self._place(NOISE, sound, start, level, colour, 0)
 
     def _start(self, sound: Samples, overhang: float) -> int:
         """Anywhere in the window; this share of a short sound may fall outside."""

@@ -77,6 +77,12 @@ def active_share(samples: Samples) -> float:
     return float(np.mean(powers >= powers.max() * gain(-50))) if len(powers) else 1.0
 
 
+def loud_moment(rng: Generator, samples: Samples) -> int:
+    """A sample's position, drawn by the power around it."""
+    totals = np.cumsum(frame_powers(samples))
+    return int(np.searchsorted(totals, rng.random() * totals[-1])) * _LEVEL_FRAME if len(totals) else 0
+
+
 def trimmed(samples: Samples) -> Samples:
     """Without the ends that lie 35 dB or more below the loudest moment."""
     powers = frame_powers(samples)

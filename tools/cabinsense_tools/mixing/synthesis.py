@@ -76,8 +76,8 @@ def _siren_pitch(rng: Generator) -> Doubles:
     periods = {"wail": (2, 8), "yelp": (0.2, 0.6), "two_tone": (0.7, 3), "motor": (6, 16), "phaser": (0.07, 0.14)}
     phase = (clock(SECONDS) / log_uniform(rng, *periods[style]) + rng.random()) % 1
     if style == "two_tone":
-        return np.asarray(log_uniform(rng, 350, 850) * np.where(phase < 0.5, 1, rng.uniform(1.12, 1.5)))
-    low = rng.uniform(250, 550) if style == "motor" else rng.uniform(450, 850)
+        return np.asarray(log_uniform(rng, 350, 1000) * np.where(phase < 0.5, 1, rng.uniform(1.12, 1.5)))
+    low = rng.uniform(250, 550) if style == "motor" else rng.uniform(420, 950)
     top, bend = rng.uniform(0.25, 0.75), rng.uniform(0.1, 3.5)
     rising = np.expm1(-bend * phase / top) / np.expm1(-bend)
     falling = 1 - np.expm1(-bend * (phase - top) / (1 - top)) / np.expm1(-bend)

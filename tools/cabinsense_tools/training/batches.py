@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from cabinsense.manifest import RATE, FeatureSettings
 from cabinsense.pipeline.features import whole_frames
-from cabinsense.pipeline.kernels import Floats
+from cabinsense.pipeline.kernels import Floats, Indices
 from cabinsense.pipeline.spectrum import band_energies
 from cabinsense_tools.mixing.mixer import DRIVER, OTHER, Mixer, Mixture
 from cabinsense_tools.training.network import STRIDE
@@ -18,12 +18,15 @@ SHARE_BANDS = 16
 _FIRST_INDEX = 1 << 32  # keeps these windows apart from those that the SVMs are fitted on
 _BATCH_ROOM = 1 << 12
 
+Halves = NDArray[np.float16]
+
 
 class Batch(NamedTuple):
-    frames: Tensor  # (windows, frames, values)
-    labels: Tensor  # (windows, events + 1); the last is no_event
-    activity: Tensor  # (windows, steps, events)
-    shares: Tensor  # (windows, steps, (events + 2) · SHARE_BANDS)
+    frames: Halves  # (windows, frames, values)
+    labels: Halves  # (windows, events + 1); the last is no_event
+    activity: Halves  # (windows, steps, events)
+    shares: Halves  # (windows, steps, (events + 2) · SHARE_BANDS)
+    others: Indices  # (windows,): which recording of a sound that is no event, from 1; or 0
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
@@ -31,13 +34,16 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def __init__(self, mixer: Mixer, features: FeatureSettings, recipe: EncoderRecipe) -> None:
         self._mixer, self._features, self._recipe = mixer, features, recipe
+        self._others = {group: number for number, group in enumerate(mixer.others, 1)}
 
     def __getitem__(self, number: int) -> Batch:
         seconds = self._mixer.draw_seconds(np.random.default_rng([self._mixer.settings.seed, number, 2]))
         first = _FIRST_INDEX + number * _BATCH_ROOM
         size = min(round(self._recipe.batch_seconds / max(seconds, 2)), _BATCH_ROOM)
-        examples = [self._example(self._mixer.mix(first + offset, seconds)) for offset in range(size)]
-        return Batch(*(torch.from_numpy(np.stack(part)).half() for part in zip(*examples, strict=True)))
+        mixtures = [self._mixer.mix(first + offset, seconds) for offset in range(size)]
+        examples = zip(*map(self._example, mixtures), strict=True)
+        frames, labels, activity, shares = (np.array(part, np.float16) for part in examples)
+        return Batch(frames, labels, activity, shares, np.array([self._others.get(m.other, 0) for m in mixtures]))
 
     def _example(self, mixture: Mixture) -> tuple[Floats, ...]:
         events = self._mixer.events

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from torch.nn.functional import cross_entropy as cross_entropy_of_classes
 from tqdm import tqdm
 
 from cabinsense.errors import SettingsError
 from cabinsense_tools.mixing.mixer import Mixer
 from cabinsense_tools.outputs import replacing
 from cabinsense_tools.training.batches import SHARE_BANDS, Batch, Batches
-from cabinsense_tools.training.network import Network, Pooling
+from cabinsense_tools.training.network import STRIDE, Network, Pooling
 from cabinsense_tools.training.recipe import EncoderRecipe, Recipe
 
 _WARM_UP_STEPS = 100
@@ -23,11 +25,11 @@ _SHARE_LOSS_SCALE = 10
 _MASKED_BANDS = 8
 
 
-def build_network(recipe: Recipe, events: int) -> Network:
+def build_network(recipe: Recipe, events: int, others: int = 0) -> Network:
     assert recipe.encoder
     torch.manual_seed(recipe.seed)
     pooling = Pooling(recipe.back_end.gaussians, recipe.encoder.outputs, recipe.back_end.relevance)
-    return Network(recipe.encoder, recipe.features.bands, pooling, events, (events + 2) * SHARE_BANDS)
+    return Network(recipe.encoder, recipe.features.bands, pooling, events, (events + 2) * SHARE_BANDS, others)
 
 
 def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
@@ -36,7 +38,7 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
     assert plan
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    network = build_network(recipe, len(mixer.events))
+    network = build_network(recipe, len(mixer.events), len(mixer.others))
     optimisers = _optimisers(network, plan)
     parts: list[torch.nn.Module | torch.optim.Optimizer] = [network, *optimisers]
     identity = recipe.model_dump_json(include={"seed", "mixing", "features", "encoder"}, exclude={"encoder": {"spans"}})
@@ -50,6 +52,7 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
             part.load_state_dict(state)
         done = saved["rounds"]
 
+    mixer.load()
     per_round = plan.batches * plan.passes
     batches = _mixed_batches(Batches(mixer, recipe.features, plan), plan, done)
     with tqdm(desc="encoder", total=plan.rounds * per_round, initial=done * per_round, disable=None) as progress:
@@ -79,9 +82,13 @@ def _optimisers(network: Network, plan: EncoderRecipe) -> list[torch.optim.Optim
 
 def _mixed_batches(batches: Batches, plan: EncoderRecipe, done: int) -> Iterator[Batch]:
     numbers = range(done * plan.batches, plan.rounds * plan.batches)
-    loader = torch.utils.data.DataLoader(batches, None, sampler=numbers, num_workers=1, prefetch_factor=plan.batches)
-    for batch in loader:
-        yield Batch(*(part.clone() for part in batch))  # shared memory would hold a descriptor open for each
+    # As arrays, since each waiting tensor would hold shared memory and a file descriptor.
+    options: dict[str, Any] = {"collate_fn": _unchanged, "num_workers": 1, "prefetch_factor": plan.batches}
+    return iter(torch.utils.data.DataLoader(batches, None, sampler=numbers, **options))
+
+
+def _unchanged(batch: Batch) -> Batch:
+    return batch
 
 
 def _passes(rng: np.random.Generator, batches: Iterator[Batch], plan: EncoderRecipe) -> Iterator[Batch]:
@@ -94,7 +101,9 @@ def _passes(rng: np.random.Generator, batches: Iterator[Batch], plan: EncoderRec
 
 
 def _loss(network: Network, plan: EncoderRecipe, rng: np.random.Generator, batch: Batch) -> Tensor:
-    frames, labels, activity, shares = (part.float() for part in batch)
+    frames, labels, activity, shares = (torch.from_numpy(part).float() for part in batch[:4])
+    # Each pass sees the batch a little differently: later by part of a step, and with some bands hidden.
+    frames = frames.roll(int(rng.integers(STRIDE)), dims=1)
     bands = frames.unflatten(2, (2, -1))
     for window in np.flatnonzero(rng.random(len(bands)) < 0.5):
         first = rng.integers(bands.shape[3])
@@ -106,6 +115,7 @@ def _loss(network: Network, plan: EncoderRecipe, rng: np.random.Generator, batch
         cross_entropy(network.window_head(supervectors), labels)
         + cross_entropy(network.activity(hidden), activity)
         + cross_entropy(network.share_head(hidden), shares) * _SHARE_LOSS_SCALE * plan.share_weight
+        + cross_entropy_of_classes(network.other_head(supervectors), torch.from_numpy(batch.others)) * plan.other_weight
     )
 
 

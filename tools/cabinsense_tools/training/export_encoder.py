@@ -41,8 +41,8 @@ def export_encoder(network: Network) -> bytes:
         assert isinstance(layer, Convolution)
         joined = with_history(maps, [1, layer.filters().shape[1], layer.history, bands], axis=2)
         geometry = {"strides": layer.stride, "pads": [0, layer.kernel[1] // 2] * 2}
-        out = builder.node("Relu", builder.node("Conv", joined, *_folded(layer, layer.filters()), **geometry))
-        maps, bands = builder.node("Add", maps, out) if layer.residual else out, bands // layer.stride[1]
+        maps = builder.node("Relu", builder.node("Conv", joined, *_folded(layer, layer.filters()), **geometry))
+        bands //= layer.stride[1]
 
     steps = builder.node("Flatten", builder.node("Transpose", maps, perm=[0, 2, 3, 1]), axis=2)
     for layer in network.layers:

@@ -11,6 +11,7 @@ from cabinsense_tools.training.recipe import MAP_BANDS, EncoderRecipe
 STRIDE = 4
 INPUT_LIMIT = 4.0
 TAPS = 3
+_OTHER_RANK = 24  # few enough directions that recordings of one kind of sound must share them
 
 
 def input_scale(bands: int) -> Tensor:
@@ -21,12 +22,11 @@ def input_scale(bands: int) -> Tensor:
 
 
 class Convolution(nn.Module):
-    """Causal over (time, bands), with batch norm and ReLU; residual if it keeps its input's shape."""
+    """Causal over (time, bands), with batch norm and ReLU."""
 
     def __init__(self, inputs: int, outputs: int, kernel: tuple[int, int], stride: tuple[int, int]) -> None:
         super().__init__()
         self.kernel, self.stride, self.history = kernel, stride, kernel[0] - stride[0]
-        self.residual = inputs == outputs and stride == (1, 1)
         # Flat, because Muon updates matrices; laid out so that its 4-D view is channels-last.
         self.weight = nn.Parameter(torch.empty(outputs, kernel[0] * kernel[1] * inputs))
         nn.init.kaiming_uniform_(self.weight)
@@ -36,10 +36,11 @@ class Convolution(nn.Module):
         return self.weight.view(len(self.weight), *self.kernel, -1).permute(0, 3, 1, 2)
 
     def forward(self, maps: Tensor) -> Tensor:
-        padded = functional.pad(maps, (0, 0, self.history, 0))
-        out = functional.conv2d(padded, self.filters(), None, self.stride, (0, self.kernel[1] // 2))
-        out = torch.relu_(self.norm(out))
-        return maps + out if self.residual else out
+        # A convolution's own padding needs no copy, and is causal as long as the stride steps over its far side.
+        own = self.history if self.history < self.stride[0] else 0
+        padded = maps if own else functional.pad(maps, (0, 0, self.history, 0))
+        out = functional.conv2d(padded, self.filters(), None, self.stride, (own, self.kernel[1] // 2))
+        return torch.relu_(self.norm(out))
 
 
 class Dense(nn.Module):
@@ -85,7 +86,9 @@ class Pooling(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, recipe: EncoderRecipe, bands: int, pooling: Pooling, events: int, shares: int) -> None:
+    def __init__(
+        self, recipe: EncoderRecipe, bands: int, pooling: Pooling, events: int, shares: int, others: int
+    ) -> None:
         super().__init__()
         (first, channels), band_stride = recipe.channels, bands // MAP_BANDS
         self.scale = input_scale(bands)
@@ -101,7 +104,11 @@ class Network(nn.Module):
         self.embedding = nn.Linear(recipe.width, pooling.means.shape[1])
         self.activity = nn.Linear(recipe.width, events)
         self.pooling = pooling
-        self.window_head = nn.Linear(pooling.means.numel() + len(pooling.means), events + 1)
+        supervector = pooling.means.numel() + len(pooling.means)
+        self.window_head = nn.Linear(supervector, events + 1)
+        self.other_head = nn.Sequential(
+            nn.Linear(supervector, _OTHER_RANK, bias=False), nn.Linear(_OTHER_RANK, others + 1)
+        )
         self.share_head = nn.Linear(recipe.width, shares)
 
     def matrices(self) -> Iterator[Tensor]:

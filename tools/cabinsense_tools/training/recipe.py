@@ -17,7 +17,7 @@ MAP_BANDS = 32  # after the encoder's first layer
 
 
 class EncoderRecipe(Settings):
-    channels: tuple[int, int] = (16, 48)
+    channels: tuple[int, int] = (32, 48)
     width: int = Field(default=128, ge=1)
     dilations: list[int] = [1, 2, 4, 8, 16]
     outputs: int = Field(default=32, ge=1)
@@ -25,9 +25,10 @@ class EncoderRecipe(Settings):
     batches: int = Field(default=128, ge=1, description="New batches in a round.")
     passes: int = Field(default=2, ge=1, description="How often a round's batches are used.")
     batch_seconds: float = Field(default=128, ge=30)
-    learning_rate: float = Field(default=0.004, gt=0)
-    weight_decay: float = Field(default=0.05, ge=0)
-    share_weight: float = Field(default=1.0, ge=0, description="Of the loss on each sound's share of a band.")
+    learning_rate: float = Field(default=0.008, gt=0)
+    weight_decay: float = Field(default=0.1, ge=0)
+    share_weight: float = Field(default=0.7, ge=0, description="Of the loss on each sound's share of a band.")
+    other_weight: float = Field(default=0.1, ge=0, description="Of the loss on telling non-events apart.")
     bfloat16: bool = Field(default=False, description="Faster only on processors that have it.")
     spans: SpanSettings = SpanSettings()
 

@@ -1,0 +1,170 @@
+"""The figures of a model card: costs, default decisions, spans, early notice, and changed audio.
+
+usage: python experiments/card_figures.py DEV_FOLDER [MODEL]
+
+A shipped bundle was calibrated on these windows, so each window is scored by a twin of the bundle whose
+calibration never saw its speaker.
+"""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import soxr
+from numpy.random import Generator
+
+from cabinsense import Detector, Result
+from cabinsense.display import aligned
+from cabinsense.manifest import RATE
+from cabinsense.pipeline.kernels import Samples
+from cabinsense.result import NO_EVENT
+from cabinsense.window import LOOK_SECONDS
+from cabinsense_tools.audio_files import to_pcm
+from cabinsense_tools.evaluation.summary import Summary, summarise
+from cabinsense_tools.evaluation.text import summary_text
+from cabinsense_tools.evaluation.trials import Trials
+from cabinsense_tools.keys import read_key
+from cabinsense_tools.mixing import cabin, signals
+from cabinsense_tools.tables import read_table
+from cabinsense_tools.training.calibration import fit_calibration
+from cabinsense_tools.training.export import revised
+from cabinsense_tools.training.observed import Observed, folds
+from cabinsense_tools.windows import recordings
+
+Change = Callable[[Generator, Samples], np.ndarray]
+
+
+def own_road_noise(rng: Generator, samples: Samples, seconds: float) -> Samples:
+    """Noise with the spectrum of the window's quietest fifth, as a stand-in for more of the same road."""
+    frames = np.lib.stride_tricks.sliding_window_view(samples, 1024)[::256] * np.hanning(1024)
+    power = np.abs(np.fft.rfft(frames)) ** 2 / (np.hanning(1024) ** 2).sum()
+    quiet = power[np.argsort(power[:, 20:].sum(axis=1))[: len(power) // 5]].mean(axis=0)
+    return signals.shaped(
+        signals.white(rng, signals.count(seconds)), np.arange(513) * RATE / 1024, 10 * np.log10(quiet + 1e-16)
+    )
+
+
+class Study:
+    def __init__(self, dev: Path, model: str | None = None) -> None:
+        self.dev, whole = dev, Detector.load(model)
+        self.targets = [target.name for target in whole.targets]
+        entries, self.audio = map(list, zip(*recordings(read_key(dev / "key.csv"), None), strict=True))
+        bands = [f"{5 * int(float(entry.cells['snr']) // 5):02} dB up" for entry in entries]
+        self.entries = [replace(e, cells=e.cells | {"noise": band}) for e, band in zip(entries, bands, strict=True)]
+        self.plain = [row for row, entry in enumerate(entries) if entry.events == {NO_EVENT}]
+        outputs = []
+        for samples in self.audio:
+            (window := whole.window()).push(samples)
+            window.finish()
+            outputs.append(whole.model.outputs([vector[None] for vector in window.vectors()])[0])
+        seen, self.twins = Observed(entries, [], np.array(outputs)), {}
+        opinion = np.eye(len(self.targets), seen.outputs.shape[1])
+        for fitted, tested in folds(entries):
+            calibration = fit_calibration(seen.outputs[fitted], seen.truth(self.targets)[fitted], [opinion])
+            self.twins |= dict.fromkeys(tested, Detector(revised(whole.bundle, calibration=calibration)))
+        self.results = self.detect(lambda _, samples: samples)
+
+    def detect(self, change: Change, rate: int = RATE, rows: list[int] | None = None) -> list[Result]:
+        rng = np.random.default_rng(0)
+        return [self.twins[row].detect(change(rng, self.audio[row]), rate) for row in rows or range(len(self.audio))]
+
+    def summary(self, results: list[Result], by: tuple[str, ...] = ()) -> Summary:
+        scores = np.array([[event.score for event in result.events.values()] for result in results])
+        return summarise(Trials(results[0].model, self.targets, self.entries, scores, scores > 0), by=by)
+
+    def decisions(self) -> dict[str, float]:
+        """With no settings."""
+        shares = defaultdict(list)
+        for entry, result in zip(self.entries, self.results, strict=True):
+            if entry.events == {NO_EVENT}:
+                shares["no_event windows with any event"].append(bool(result.detected))
+                continue
+            kind = "single events named" if len(entry.events) == 1 else "both of two events named"
+            shares[kind].append(entry.events <= set(result.detected))
+            shares["event windows with a wrong event"].append(not set(result.detected) <= entry.events)
+        return {name: float(np.mean(values)) for name, values in shares.items()}
+
+    def span_f1(self) -> float:
+        """Micro-averaged over events and 1 s segments."""
+        table, true, found = read_table(self.dev / "spans.tsv", ("path", "start", "end", "events")), set(), set()
+
+        def segments(path: str, event: str, start: float, end: float) -> set[tuple[str, str, int]]:
+            return {(path, event, second) for second in range(int(start), int(np.ceil(end)))}
+
+        for row in table.rows:
+            true |= segments(row["path"], row["events"], table.seconds(row, "start"), table.seconds(row, "end"))
+        for entry, result in zip(self.entries, self.results, strict=True):
+            for event in result.detected:
+                found.update(*(segments(entry.path, event, *span) for span in result.events[event].spans))
+        return 2 * len(true & found) / (len(true) + len(found))
+
+    def early_notice(self) -> dict[str, float]:
+        """Looking as often as the daemon does. A window counts once, however many looks were wrong."""
+        counts, look = Counter(), round(LOOK_SECONDS * RATE)
+        for row, (entry, samples) in enumerate(zip(self.entries, self.audio, strict=True)):
+            window, noticed = self.twins[row].window(), set()
+            for start in range(0, len(samples) - look, look):
+                window.push(samples[start : start + look])
+                noticed.update(window.peek().detected)
+            counts["plain" if row in self.plain else "eventful"] += not noticed <= entry.events
+            counts["noticed"] += len(entry.events) == 1 and entry.events <= noticed
+        singles = sum(len(entry.events) == 1 for entry in self.entries) - len(self.plain)
+        return {
+            "no_event windows with any notice": counts["plain"] / len(self.plain),
+            "event windows with a wrong notice": counts["eventful"] / (len(self.entries) - len(self.plain)),
+            "single events noticed early": counts["noticed"] / singles,
+        }
+
+    def _road(self, rng: Generator, samples: Samples, seconds: float) -> Samples:
+        """From a window with no event, so that no tone is drawn out, at the level of this window's own noise."""
+        road, own = (own_road_noise(rng, source, seconds) for source in (self.audio[rng.choice(self.plain)], samples))
+        audible = [signals.shaped(noise[:RATE], [200, 300], [-60, 0]).std() for noise in (own, road)]
+        return road * (audible[0] / audible[1])
+
+    def changed_audio(self) -> dict[str, float]:
+        """Cavg."""
+
+        def in_more_noise(rng: Generator, samples: Samples) -> Samples:
+            before, after = np.split(self._road(rng, samples, 8), 2)
+            return np.concatenate([before, samples, after])
+
+        changes: dict[str, tuple[Change, int]] = {
+            "18 dB quieter, in 16 bits": (lambda _, x: to_pcm(x / 8), RATE),
+            "48 kHz stereo": (lambda _, x: np.outer(soxr.resample(x, RATE, 48_000), [1, 0.7]), 48_000),
+            "8 s more road noise": (in_more_noise, RATE),
+            "through 8 kHz": (lambda _, x: to_pcm(soxr.resample(x, RATE, 8000)), 8000),
+            "noise suppression, 15 dB": (lambda _, x: cabin.suppress_noise(x, 15), RATE),
+            "automatic gain, 15 dB": (lambda _, x: cabin.automatic_gain(x, 0.4, 15), RATE),
+            "both of these": (lambda _, x: cabin.automatic_gain(cabin.suppress_noise(x, 15), 0.4, 15), RATE),
+        }
+        return {name: self.summary(self.detect(*change)).cavg for name, change in changes.items()}
+
+    def false_events(self) -> dict[str, float]:
+        def with_beep(rng: Generator, samples: Samples) -> Samples:
+            time, out = signals.clock(rng.uniform(0.1, 0.3)), samples.copy()
+            beep = np.sin(2 * np.pi * rng.uniform(600, 2000) * time) * np.abs(samples).max() * rng.uniform(0.2, 0.8)
+            signals.add_at(out, signals.faded(beep), 0)
+            return out
+
+        changes = {
+            "road noise alone": lambda rng, x: own_road_noise(rng, x, 4),
+            "no_event with a start beep": with_beep,
+        }
+        results = {name: self.detect(change, rows=self.plain) for name, change in changes.items()}
+        return {name: float(np.mean([bool(result.detected) for result in found])) for name, found in results.items()}
+
+
+if __name__ == "__main__":
+    study = Study(Path(sys.argv[1]), *sys.argv[2:])
+    print(summary_text(study.summary(study.results, by=("condition", "noise"))), flush=True)
+    for measure in (
+        study.decisions,
+        lambda: {"F1 of spans": study.span_f1()},
+        study.early_notice,
+        study.false_events,
+        study.changed_audio,
+    ):
+        print("\n" + aligned([(name, f"{value:.4f}") for name, value in measure().items()]), flush=True)

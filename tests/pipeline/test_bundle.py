@@ -1,0 +1,82 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import same_scores, scores
+
+from cabinsense import Detector
+from cabinsense.bundle import SHIPPED
+from cabinsense.errors import BundleError
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return shutil.copytree(SHIPPED / "cabin", tmp_path / "bundle")
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "encoder.onnx", "gaussians.npz", "head.onnx"])
+def test_a_damaged_or_missing_file_is_named(bundle, name):
+    (bundle / name).write_bytes((bundle / name).read_bytes()[:-9])
+    with pytest.raises(BundleError, match=f"damaged.*{name}|{name} is damaged"):
+        Detector.load(bundle)
+    (bundle / name).unlink()
+    with pytest.raises(BundleError, match=name):
+        Detector.load(bundle)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda manifest: manifest.update(format=2, more=1), "format 2 is newer"),
+        (lambda manifest: manifest["targets"].pop(), "one for each target"),
+        (lambda manifest: manifest["branches"][0].update(head="../head.onnx"), "head"),
+        (lambda manifest: manifest["branches"][0]["features"].update(bands=20), "do not fit together"),
+        (lambda manifest: manifest["branches"][0].update(encoder=None), "do not fit together"),
+        (lambda manifest: manifest["branches"][0]["encoder"]["activity"].pop(), "do not fit together"),
+    ],
+)
+def test_a_manifest_that_cannot_work_is_refused_on_load(bundle, change, cause):
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    change(manifest)
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(BundleError, match=cause):
+        Detector.load(bundle)
+
+
+def test_an_unknown_model_lists_the_shipped_ones():
+    with pytest.raises(BundleError, match="cabin, paper"):
+        Detector.load("cabim")
+
+
+def test_the_default_bundle_is_under_2_mb():
+    assert sum(file.stat().st_size for file in (SHIPPED / "cabin").iterdir()) < 2_000_000
+
+
+def test_another_process_agrees_and_mends_a_damaged_kernel_cache(tmp_path, cabin, phone):
+    program = (
+        "import sys, numpy, cabinsense;"
+        "print(cabinsense.Detector.load().detect(numpy.frombuffer(sys.stdin.buffer.read(), 'h')).model_dump_json())"
+    )
+
+    def check():
+        env = os.environ | {"CABINSENSE_CACHE": str(tmp_path)}
+        output = subprocess.check_output([sys.executable, "-c", program], input=phone.tobytes(), env=env)
+        assert scores(json.loads(output)) == same_scores(cabin.detect(phone))
+        return {file: (file.stat().st_mtime_ns, file.read_bytes()) for file in tmp_path.iterdir()}
+
+    cached = check()
+    assert check() == cached  # nothing was compiled again
+    damages = [
+        lambda b: b[: len(b) // 2],
+        lambda b: bytes(len(b)),
+        lambda b: b[:2000] + bytes(4096) + b[6096:],
+        lambda b: b"",
+    ]
+    assert len(cached) >= len(damages)
+    damaged = {file: damages[number % 4](content) for number, (file, (_, content)) in enumerate(cached.items())}
+    for file, content in damaged.items():
+        file.write_bytes(content)
+    assert all(content != damaged[file] for file, (_, content) in check().items())

@@ -1,0 +1,101 @@
+import librosa
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.mixture import GaussianMixture
+
+from cabinsense.manifest import FeatureSettings, StatisticsSettings
+from cabinsense.pipeline.features import FeatureStream, whole_frames
+from cabinsense.pipeline.statistics import Mixture, Statistics
+from cabinsense.pipeline.supervector import LikelihoodRatios, Supervector
+
+
+@pytest.fixture(scope="module")
+def samples(phone):
+    return phone[:20_000].astype(np.float32) / 32768
+
+
+def librosa_energies(samples, settings):
+    size = 1 << (settings.frame_samples - 1).bit_length()
+    margin = (size - settings.frame_samples) // 2  # librosa centres a short frame in its transform
+    power = librosa.feature.melspectrogram(
+        y=np.pad(samples.astype(float), margin),
+        sr=16000,
+        n_fft=size,
+        win_length=settings.frame_samples,
+        hop_length=settings.hop_samples,
+        window=settings.taper,
+        center=False,
+        n_mels=settings.bands,
+        fmin=settings.low_hz,
+        fmax=settings.high_hz,
+        htk=True,
+        norm=None,
+    )
+    return np.log(power + 1e-10)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        FeatureSettings(),
+        FeatureSettings(hop_samples=320),
+        FeatureSettings(bands=64, frame_samples=512, taper="hann", low_hz=60, high_hz=7700),
+        FeatureSettings(bands=128, frame_samples=800, hop_samples=111, taper="hann"),
+    ],
+)
+def test_ffbe_agrees_with_librosa(samples, settings):
+    energies = np.pad(librosa_energies(samples, settings), ((1, 1), (0, 0)))
+    np.testing.assert_allclose(whole_frames(settings, samples), (energies[2:] - energies[:-2]).T, atol=2e-3)
+
+
+def test_mfcc_and_derivatives_agree_with_librosa(samples):
+    settings = FeatureSettings(kind="mfcc", bands=26, derivatives=2)
+    cepstra = librosa.feature.mfcc(S=librosa_energies(samples, settings), n_mfcc=20)
+    first = librosa.feature.delta(cepstra, width=5, mode="nearest")
+    second = librosa.feature.delta(first, width=5, mode="nearest")
+    np.testing.assert_allclose(whole_frames(settings, samples), np.vstack([cepstra, first, second]).T, atol=2e-3)
+
+
+@given(cuts=st.lists(st.integers(0, 20_000), max_size=30), derivatives=st.integers(0, 2), contrast=st.booleans())
+def test_chunking_never_changes_a_frame(samples, cuts, derivatives, contrast):
+    settings = FeatureSettings(derivatives=derivatives, contrast=contrast)
+    stream = FeatureStream(settings)
+    parts = [stream.push(chunk) for chunk in np.split(samples, sorted(cuts))] + [stream.push(samples[:0], last=True)]
+    np.testing.assert_allclose(np.concatenate(parts), whole_frames(settings, samples), atol=1e-5)
+
+
+def fitted(frames, gaussians, seed=0):
+    model = GaussianMixture(gaussians, covariance_type="diag", reg_covar=0.05, random_state=seed)
+    model.fit(frames.astype(float))
+    return model, Mixture(model.weights_, model.means_, model.covariances_)
+
+
+@pytest.mark.parametrize("gaussians", [1, 5, 16, 37])
+def test_statistics_agree_with_scikit_learn(samples, gaussians):
+    frames = whole_frames(FeatureSettings(), samples)
+    model, mixture = fitted(frames, gaussians)
+    statistics = Statistics(mixture)
+    for part in np.split(frames, [1, 4, 71]):
+        statistics.add(part)
+    posteriors = model.predict_proba(frames.astype(float))
+    counts = posteriors.sum(axis=0)
+    np.testing.assert_allclose(statistics.counts, counts, atol=1e-3)
+    np.testing.assert_allclose(statistics.deviations, posteriors.T @ frames - counts[:, None] * model.means_, atol=5e-3)
+
+
+def test_likelihood_ratios_agree_with_scikit_learn(samples):
+    frames = whole_frames(FeatureSettings(), samples)
+    (ubm, first), (target, second) = fitted(frames, 3), fitted(frames, 20)
+    ratios = LikelihoodRatios([first, second])
+    ratios.add(frames)
+    assert ratios.vector() == pytest.approx([target.score(frames) - ubm.score(frames)], abs=1e-3)
+
+
+def test_a_supervector_worked_out_on_paper():
+    mixture = Mixture(np.array([0.25, 0.75]), np.array([[0.0], [100.0]]), np.array([[4.0], [1.0]]))
+    supervector = Supervector(mixture, StatisticsSettings(relevance=2, occupancy=True))
+    supervector.add(np.array([[1], [3]], np.float32))
+    # √0.25 · (4 − 2·0) / ((2 + 2) · 2); nothing for the distant Gaussian; then 2 / (2 + 2) and 0
+    assert supervector.vector() == pytest.approx([0.25, 0, 0.5, 0], abs=1e-6)

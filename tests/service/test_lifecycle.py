@@ -1,0 +1,178 @@
+import asyncio
+import re
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import soundfile
+from support import FORMAT, ROOT, RawClient, eventually, need, run, run_json
+
+from cabinsense import AsyncClient, Client
+from cabinsense.dialogue import DaemonUnavailable
+from cabinsense.service.config import Config, read_config
+from cabinsense.service.messages import Refusal
+from cabinsense_tools.local_daemon import local_daemon
+
+SERVE = [sys.executable, "-m", "cabinsense", "serve"]
+UNITS = ROOT / "systemd"
+
+
+@pytest.fixture
+def path():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own paths can be too long for a socket
+        yield Path(folder, "socket")
+
+
+@contextmanager
+def running(*command, **options):
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_the_socket_is_private_and_no_second_daemon_takes_it(daemon):
+    assert stat.S_IMODE(daemon.socket.stat().st_mode) == 0o600
+    second = subprocess.run([*SERVE, "--no-microphone", "--socket", daemon.socket], capture_output=True, text=True)
+    assert (second.returncode, "another daemon" in second.stderr) == (1, True)
+    assert run_json("status", "--socket", daemon.socket)[0]["microphone"] == "off"
+    assert "cabin" in run("status", "--socket", daemon.socket).stdout
+
+
+def test_a_file_in_the_sockets_place_is_left_alone(path):
+    path.write_text("mine")
+    refused = subprocess.run([*SERVE, "--no-microphone", "--socket", path], capture_output=True, text=True)
+    assert (refused.returncode, "not a socket" in refused.stderr, path.read_text()) == (1, True, "mine")
+
+
+def test_clients_reconnect_to_a_daemon_that_replaces_a_killed_one(path, phone):
+    blocking, awaited = Client(path, timeout=60), AsyncClient(path, timeout=60)
+
+    async def window():
+        await awaited.start_audio(early=True, events={"phone": {"prior": 0.9}})
+        await awaited.send(phone)
+        await awaited.ping()
+        return [notice.event for notice in await awaited.notices()], (await awaited.stop()).detected
+
+    for _ in range(2):
+        with running(*SERVE, "--no-microphone", "--socket", path):
+            blocking.start_audio()
+            assert asyncio.run(window()) == (["phone"], ["phone"])
+        assert path.is_socket()
+        with pytest.raises(DaemonUnavailable):
+            blocking.stop()
+    awaited.close()
+
+
+def test_clients_time_out_and_recover(daemon):
+    with Client(daemon.socket, timeout=0.2) as client:
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(DaemonUnavailable, match="no answer in time"):
+                client.ping()
+            with pytest.raises(DaemonUnavailable, match="no answer in time"):
+                asyncio.run(AsyncClient(daemon.socket, timeout=0.2).ping())
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+    with Client(daemon.socket) as client:
+        client.start_audio(events={"dog": {}})
+        with pytest.raises(Refusal, match="dog"):
+            client.stop()
+        assert client.describe().model == "cabin"
+
+
+def test_the_example_dialog_manager_gives_the_reason(daemon, phone, tmp_path):
+    soundfile.write(tmp_path / "command.wav", phone, 16000)
+    example = [sys.executable, ROOT / "examples" / "dialog_manager.py", daemon.socket, tmp_path / "command.wav"]
+    assert "not recognized because a phone was ringing" in subprocess.check_output(example, text=True)
+
+
+def test_reload_and_termination(tmp_path, phone):
+    config = tmp_path / "config.toml"
+    config.write_text("")
+    with local_daemon("--no-microphone", "--config", config) as daemon, Client(daemon.socket) as client:
+        client.start_audio()
+        client.send(phone)
+        client.ping()
+        config.write_text('model = "paper"\nmax_window = 30')
+        daemon.process.send_signal(signal.SIGHUP)
+        eventually(lambda: client.describe().model == "paper")
+        assert client.stop().model == "cabin"
+
+        for bad, cause in (('model = "missing"', "missing"), ("[events.dog]", "dog"), ("max_windw = 1", "max_windw")):
+            config.write_text(bad)
+            daemon.process.send_signal(signal.SIGHUP)
+            eventually(lambda cause=cause: cause in daemon.log.read_text())
+            assert (client.describe().model, client.describe().limits.window_seconds) == ("paper", 30)
+
+        with RawClient(daemon.socket) as raw:
+            raw.say("audio-start", **FORMAT)
+            raw.say("ping")
+            raw.expect("pong")
+            daemon.process.terminate()
+            assert raw.expect("result")["status"] == "cancelled"
+        assert (daemon.process.wait(), daemon.socket.exists()) == (0, False)
+
+
+def test_it_starts_with_nowhere_to_write():
+    nowhere = {"HOME": "/dev/null/home", "PYTHONDONTWRITEBYTECODE": "1"}
+    with local_daemon("--no-microphone", env=nowhere) as daemon, Client(daemon.socket) as client:
+        assert client.describe().model == "cabin"
+
+
+def test_warmup_fills_the_cache_or_says_why_not(monkeypatch, tmp_path):
+    command = [sys.executable, "-m", "cabinsense", "warmup"]
+    subprocess.run(command, env={"CABINSENSE_CACHE": str(tmp_path)}, check=True)
+    assert list(tmp_path.glob("*.kernel"))
+    monkeypatch.setenv("CABINSENSE_CACHE", "/dev/null/cache")
+    assert "cannot write" in run("warmup", status=1).stderr
+
+
+def test_socket_activation_readiness_watchdog_and_a_queued_press(path, microphone, phone):
+    need("systemd-socket-activate", packages="systemd")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(f"{path}.notify")
+        manager.settimeout(60)
+        env = microphone.env | {"NOTIFY_SOCKET": f"{path}.notify", "WATCHDOG_USEC": "600000"}
+        passed = [f"--setenv={name}" for name in env]
+        with running("systemd-socket-activate", "--listen", path, *passed, *SERVE, env=env):
+            eventually(path.exists)
+            with RawClient(path) as client:
+                client.say("window-start")
+                assert [manager.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+                microphone.play(phone[:16_000])
+                client.say("window-stop")
+                result = client.expect("result")
+                assert (result["status"], result["flags"]) == ("ok", ["audio_lost"])
+
+
+@pytest.mark.parametrize(
+    "drop_in", [None, *sorted(set((UNITS / "drop-ins").glob("*.conf")) - {UNITS / "drop-ins/asound.conf"})]
+)
+def test_the_units_verify_and_are_hardened(tmp_path, drop_in):
+    need("systemd-analyze", packages="systemd")
+    shutil.copy(UNITS / "cabinsense.socket", tmp_path)
+    service = tmp_path / "cabinsense.service"
+    text = (UNITS / service.name).read_text() + (drop_in.read_text() if drop_in else "")
+    service.write_text(text.replace("/opt/cabinsense/bin/python", sys.executable))
+    for check in (
+        ["verify", "--recursive-errors=no", tmp_path / "cabinsense.socket"],
+        ["security", "--offline=true", "--threshold=20"],
+    ):
+        outcome = subprocess.run(["systemd-analyze", *check, service], capture_output=True, text=True)
+        assert (outcome.returncode, "cabinsense" in outcome.stderr) == (0, False), outcome.stdout + outcome.stderr
+
+
+def test_the_example_configuration_is_valid_and_complete(tmp_path):
+    (tmp_path / "all.toml").write_text(re.sub(r"(?m)^#(?=\w)", "", (UNITS / "cabinsense.toml").read_text()))
+    config = read_config(tmp_path / "all.toml")
+    assert config.model_fields_set == set(Config.model_fields)
+    assert config.microphone.model_fields_set == set(type(config.microphone).model_fields)

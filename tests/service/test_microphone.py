@@ -1,0 +1,200 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soxr
+from support import ROOT, clip, eventually, need
+
+from cabinsense import Client
+from cabinsense_tools.local_daemon import local_daemon
+
+RESULT_SECONDS = 1.0  # the promise: a final message within a second of the release
+
+
+@contextmanager
+def serving(microphone, *options, env=None):
+    with local_daemon(*options, env=env or microphone.env) as daemon, Client(daemon.socket, RESULT_SECONDS) as client:
+        yield daemon, client
+        assert "Traceback" not in daemon.log.read_text()
+
+
+def press(client, **options):
+    client.start(**options)
+    eventually(lambda: client.status().microphone == "open")
+
+
+def hears_the_phone(client, microphone):
+    eventually(lambda: client.status().microphone != "starting")
+    press(client)
+    microphone.play(clip("phone")[:24_000])
+    return "phone" in client.stop().detected
+
+
+def test_a_press_a_clip_and_a_release_give_the_files_decisions(microphone, cabin, phone):
+    with serving(microphone) as (daemon, client), Client(daemon.socket) as second:
+        assert microphone.recorders() == []
+        press(client, id="cmd-17")
+        second.start()
+        assert len(microphone.recorders()) == 1
+        microphone.play(phone)
+        result, expected = client.stop(), cabin.detect(phone)
+        assert (result.id, result.detected, result.explanation) == ("cmd-17", ["phone"], expected.explanation)
+        assert result.duration >= 4
+        assert second.stop().detected == ["phone"]
+        eventually(lambda: microphone.recorders() == [])
+        assert client.status().level_db < 0
+
+
+def test_audio_up_to_the_release_is_scored_and_a_pause_keeps_audio_out(microphone, phone):
+    last_moment = np.concatenate([phone[:8000] // 8, np.tile(np.int16([32767, -32768]), 80)])
+    with serving(microphone) as (_, client):
+        press(client)
+        microphone.play(last_moment)
+        assert "clipped" in client.stop().flags
+        press(client)
+        client.pause()
+        microphone.play(last_moment)
+        time.sleep(0.15)
+        client.resume()
+        time.sleep(0.4)
+        result = client.stop()
+        assert (result.status, "clipped" in result.flags) == ("no_signal", False)
+        assert result.duration > 1
+
+
+def test_it_outlives_a_microphone_that_is_late_and_then_killed(sound_server, phone):
+    with serving(sound_server) as (_, client):
+        client.start()
+        time.sleep(0.2)
+        assert client.stop().status == "no_microphone"
+        assert client.status().microphone == "missing"
+        sound_server.start()
+        assert hears_the_phone(client, sound_server)
+
+        press(client)
+        sound_server.play(phone[:16_000])
+        sound_server.kill()
+        result = client.stop()
+        assert (result.status, result.flags) == ("ok", ["audio_lost"])
+        sound_server.start()
+        assert hears_the_phone(client, sound_server)
+
+
+def test_it_outlives_a_frozen_sound_server(microphone, phone):
+    with serving(microphone) as (_, client):
+        press(client)
+        microphone.play(phone[:16_000])
+        microphone.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.3)
+        assert client.stop().flags == ["audio_lost"]
+        client.start()
+        client.ping()
+        assert client.stop().status == "no_microphone"
+        microphone.process.send_signal(signal.SIGCONT)
+        assert hears_the_phone(client, microphone)
+
+
+def test_a_killed_capture_process_and_a_slow_open_are_flagged(microphone, phone):
+    with serving(microphone) as (daemon, client):
+        microphone.process.send_signal(signal.SIGSTOP)
+        client.start()
+        time.sleep(0.2)
+        microphone.process.send_signal(signal.SIGCONT)
+        microphone.play(phone[:16_000])
+        result = client.stop()
+        assert (result.status, result.flags) == ("ok", ["audio_lost"])
+
+        press(client)
+        pid = daemon.process.pid
+        subprocess.run(["kill", "-KILL", Path(f"/proc/{pid}/task/{pid}/children").read_text().strip()], check=True)
+        microphone.play(phone[:32_000])
+        result = client.stop()
+        assert (result.status, result.flags) == ("ok", ["audio_lost"])
+
+
+def test_pre_roll_hears_what_came_before_the_press_and_loses_nothing(microphone, phone, tmp_path):
+    (tmp_path / "config.toml").write_text("[microphone]\npre_roll = 2\n")
+    with serving(microphone, "--config", tmp_path / "config.toml") as (_, client):
+        eventually(lambda: client.status().microphone == "open")
+        microphone.play(phone[:40_000])
+        client.start()
+        result = client.stop()
+        assert (result.detected, result.flags) == (["phone"], [])
+        assert result.duration == pytest.approx(2, abs=0.2)
+
+
+def test_a_48_khz_stereo_card_by_name_and_channel_beside_another_recorder(sound_server, phone, tmp_path):
+    need("cc", packages="gcc libasound2-dev")
+    plugin = tmp_path / "fixed_card.so"
+    source = Path(__file__).with_name("fixed_card.c")
+    if subprocess.run(["cc", "-shared", "-fPIC", "-DPIC", "-o", plugin, source, "-lasound"]).returncode:
+        pytest.skip("needs Debian's libasound2-dev")
+    with sound_server.alsa.open("a") as config:
+        config.write(f'pcm_type.fixed_card {{ lib "{plugin}" }}\npcm.console {{ type fixed_card }}\n')
+    sound_server.start(48000, 2)
+    stereo = soxr.resample(np.stack([clip("siren"), phone], 1)[:40_000], 16000, 48000)
+    recorder = ["parec", "--device=cabin.monitor", "--latency-msec=50", "--rate=48000"]
+    with (
+        (tmp_path / "other.raw").open("wb") as other,
+        subprocess.Popen(recorder, env=sound_server.env, stdout=other) as recogniser,
+        serving(sound_server, "--device", "CONS", "--channel", "1") as (_, client),
+    ):
+        try:
+            press(client)
+            assert len(sound_server.recorders()) == 2
+            assert [line.split("\t")[-1] for line in sound_server.recorders()] == ["s16le 2ch 48000Hz"] * 2
+            sound_server.play(stereo, 48000)
+            assert client.stop().detected == ["phone"]
+        finally:
+            recogniser.terminate()
+    assert np.fromfile(tmp_path / "other.raw", np.int16).any()
+
+
+def test_devices_listen_and_the_c_client(microphone, phone, tmp_path):
+    need("cc", packages="gcc")
+    command = [sys.executable, "-m", "cabinsense"]
+    listed = subprocess.check_output([*command, "devices", "--json"], env=microphone.env)
+    assert "default" in [json.loads(line)["name"] for line in listed.splitlines()]
+    program = tmp_path / "push_to_talk"
+    subprocess.run(
+        ["cc", "-Wall", "-Wextra", "-Werror", "-o", program, ROOT / "examples" / "push_to_talk.c"], check=True
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        serving(microphone) as (daemon, client),
+        subprocess.Popen([*command, "listen", "--socket", daemon.socket], **pipes) as listen,
+    ):
+        print(file=listen.stdin, flush=True)
+        eventually(lambda: client.status().microphone == "open")
+        with subprocess.Popen([program, daemon.socket, "2"], **pipes) as in_c:
+            microphone.play(phone[:40_000])
+            assert json.loads(in_c.communicate()[0])["data"]["explanation"] == "a phone was ringing"
+        shown = listen.communicate("\n")[0]
+    assert all(text in shown for text in ("level [#", "laughing", "a phone was ringing"))
+
+
+def test_a_wrong_device_name_lists_the_right_ones(microphone):
+    with serving(microphone, "--device", "console") as (_, client):
+        client.start()
+        error = eventually(lambda: client.status().microphone_error)
+        assert client.stop().status == "no_microphone"
+    assert 'no input device matches "console"; found "default"' in error
+
+
+def test_without_portaudio_everything_but_capture_works(tmp_path, phone):
+    # What sounddevice finds on a machine that lacks the library.
+    (tmp_path / "sitecustomize.py").write_text("import ctypes.util\nctypes.util.find_library = lambda name: None\n")
+    with serving(None, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as (_, client):
+        assert "libportaudio2" in eventually(lambda: client.status().microphone_error)
+        client.start()
+        assert client.stop().status == "no_microphone"
+        client.start_audio()
+        client.send(phone)
+        assert client.stop().detected == ["phone"]

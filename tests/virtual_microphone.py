@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -61,3 +62,13 @@ class VirtualMicrophone:
     def recorders(self):
         listing = subprocess.check_output(["pactl", "list", "short", "source-outputs"], env=self.env, text=True)
         return listing.splitlines()
+
+
+if __name__ == "__main__":  # python tests/virtual_microphone.py COMMAND...: runs it with a microphone that hears noise
+    with VirtualMicrophone() as microphone:
+        microphone.start()
+        noise = ["paplay", "--raw", "--rate=16000", "--channels=1", "--volume=20000", "--device=cabin", "/dev/urandom"]
+        with subprocess.Popen(noise, env=microphone.env) as player:
+            status = subprocess.run(sys.argv[1:], env=microphone.env).returncode
+            player.kill()
+    sys.exit(status)

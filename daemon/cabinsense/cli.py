@@ -61,8 +61,10 @@ def serve(
     if device and no_microphone:
         raise click.UsageError("--device and --no-microphone exclude each other")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would only cost memory
-    import asyncio
+
     import logging
+
+    import uvloop
 
     from cabinsense.service import server
     from cabinsense.service.config import read_config
@@ -70,7 +72,7 @@ def serve(
     enabled = False if no_microphone else True if device else None
     options = {"socket": socket_path, "model": model, "enabled": enabled, "device": device, "channel": channel}
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    asyncio.run(server.serve(lambda: read_config(config_path).overridden(**options)))
+    uvloop.run(server.serve(lambda: read_config(config_path).overridden(**options)))
 
 
 @main.command()

@@ -82,7 +82,8 @@ def test_statistics_agree_with_scikit_learn(samples, gaussians):
     posteriors = model.predict_proba(frames.astype(float))
     counts = posteriors.sum(axis=0)
     np.testing.assert_allclose(statistics.counts, counts, atol=1e-3)
-    np.testing.assert_allclose(statistics.deviations, posteriors.T @ frames - counts[:, None] * model.means_, atol=5e-3)
+    adapted = (posteriors.T @ frames + 3 * model.means_) / (counts[:, None] + 3)
+    np.testing.assert_allclose(statistics.shifts(3, np.ones_like(adapted)), adapted - model.means_, atol=1e-3)
 
 
 def test_likelihood_ratios_agree_with_scikit_learn(samples):

@@ -81,7 +81,7 @@ class Recording:
 
     def __init__(self, rate: int, channel: int | None) -> None:
         self._parts = parts = [np.empty(0, np.float32)]
-        self._intake = Intake(rate, channel, lambda samples, _: parts.append(samples.copy()))
+        self._intake = Intake(rate, channel, lambda samples, _: parts.append(samples))
         self.push = self._intake.push
 
     def finish(self) -> Samples:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from cabinsense.errors import AudioError
 from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Floats, Samples, kernel
-from cabinsense.pipeline.lanes import LANES, largest, load, maximum, splat, total
+from cabinsense.pipeline.kernels import Floats, Samples, helper, kernel
+from cabinsense.pipeline.lanes import LANES, largest, load, maximum, splat
 
 MIN_RATE, MAX_RATE = 4_000, 384_000
 MAX_CHANNELS = 64
@@ -25,23 +25,40 @@ _LOUDEST = 64.0  # beyond any headroom: such floats were scaled as integers
 _QUIETEST_SWING = 2.5 / 32768  # no more than dither
 
 
-@kernel
-def _measure(samples: Samples) -> tuple[float, float, float, int]:
-    """The lowest and the highest sample, the sum of squares, and how many are at full scale."""
-    highs, negated_lows, squares = splat(-np.inf), splat(-np.inf), splat(0.0)
+@helper
+def _extremes(samples: Samples) -> tuple[float, float]:
+    highs, negated_lows = splat(-np.inf), splat(-np.inf)
     whole = len(samples) - len(samples) % LANES
     for at in range(0, whole, LANES):
-        values = load(samples, at)
-        highs, negated_lows = maximum(values, highs), maximum(0 - values, negated_lows)
-        squares += values * values
-    low, high, energy = -largest(negated_lows), largest(highs), total(squares)
+        highs, negated_lows = maximum(load(samples, at), highs), maximum(0 - load(samples, at), negated_lows)
+    low, high = -largest(negated_lows), largest(highs)
     for sample in samples[whole:]:
-        low, high, energy = min(low, sample), max(high, sample), energy + sample * sample
-    clipped = 0
-    if max(high, -low) >= _FULL_SCALE:
-        for index in range(len(samples)):
-            clipped += abs(samples[index]) >= _FULL_SCALE
-    return low, high, energy, clipped
+        low, high = min(low, sample), max(high, sample)
+    return low, high
+
+
+@kernel
+def _mix_down(interleaved: Samples, scale: float, mono: Samples) -> tuple[float, float, float, float, int]:
+    """Scale one channel, or the mean of two, into `mono`.
+
+    Returns its lowest and highest sample and its energy, then the channels' own peak and their clipped samples.
+    """
+    energy = np.float32(0)
+    if len(interleaved) == len(mono):
+        for index in range(len(mono)):
+            mono[index] = interleaved[index] * np.float32(scale)
+    else:
+        for index in range(len(mono)):
+            mono[index] = (interleaved[2 * index] + interleaved[2 * index + 1]) * np.float32(scale / 2)
+    for index in range(len(mono)):
+        energy += mono[index] * mono[index]
+    low, high = _extremes(interleaved)
+    peak, clipped = max(high, -low) * scale, 0
+    if peak >= _FULL_SCALE:
+        for index in range(len(interleaved)):
+            clipped += abs(interleaved[index]) * scale >= _FULL_SCALE
+    low, high = _extremes(mono)
+    return low, high, float(energy), peak, clipped
 
 
 def check_rate(rate: int) -> None:
@@ -67,7 +84,7 @@ class Intake:
         self._resampler = soxr.ResampleStream(rate, RATE, 1) if rate != RATE else None
         self._block = round(BLOCK_SECONDS * rate)
         self._buffer: Floats = np.empty(0, np.float32)
-        self._filled = 0
+        self._filled, self._scale = 0, 1.0
         self._dtype: np.dtype[Any] = np.dtype(np.float32)
         self._layout: tuple[int, ...] | None = None
         self._low, self._high, self._energy = math.inf, -math.inf, 0.0
@@ -119,25 +136,21 @@ class Intake:
         check_channels(chunk.shape[1] if chunk.ndim == 2 else 1, self._channel)
         self.drain()
         self._dtype, self._layout = chunk.dtype, chunk.shape[1:]
+        self._scale = 1 / 32768 if chunk.dtype == np.int16 else 1.0
         blocks = min(_BLOCKS_AT_ONCE, len(chunk) // self._block + 2)
         self._buffer = np.empty((blocks * self._block, *self._layout), np.float32)
 
     def _mono(self, gathered: Floats) -> Samples:
         if gathered.ndim == 2 and (self._channel is not None or gathered.shape[1] == 1):
-            gathered = np.ascontiguousarray(gathered[:, self._channel or 0])
-        if self._dtype == np.int16:
-            gathered *= np.float32(1 / 32768)
-        low, high, energy, clipped = _measure(gathered.reshape(-1))
-        if math.isnan(energy) or high == math.inf or low == -math.inf:
+            gathered = gathered[:, self._channel or 0]
+        mono = np.empty(len(gathered), np.float32)
+        low, high, energy, peak, clipped = _mix_down(gathered.ravel(), self._scale, mono)
+        if math.isnan(energy) or peak == math.inf:
             raise AudioError("the audio holds samples that are not finite numbers")
-        if max(high, -low) > _LOUDEST:
-            raise AudioError(f"float samples must lie in [-1, 1], but one is {max(high, low, key=abs):g}")
-        self._clipped += clipped
-        if gathered.ndim == 2:
-            gathered = gathered[:, 0] + gathered[:, 1]
-            gathered *= np.float32(0.5)
-            low, high, energy, _ = _measure(gathered)
+        if peak > _LOUDEST:
+            raise AudioError(f"float samples must lie in [-1, 1], but one reaches {peak:g}")
         self._low, self._high = min(self._low, low), max(self._high, high)
         self._energy += energy
-        self._measured += len(gathered)
-        return gathered
+        self._measured += len(mono)
+        self._clipped += clipped
+        return mono

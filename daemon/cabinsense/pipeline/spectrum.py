@@ -7,12 +7,14 @@ import numpy as np
 
 from cabinsense.manifest import RATE, FeatureSettings
 from cabinsense.pipeline.kernels import Doubles, Floats, Frames, Indices, Samples, helper, kernel
-from cabinsense.pipeline.lanes import LANES, load, log, scratch, splat, store
+from cabinsense.pipeline.lanes import LANES, Lanes, load, log, scratch, splat, store
 
 # Below the rounding noise of 16-bit audio, so it matters only in digital silence.
 ENERGY_FLOOR = 1e-10
 
 _POINT = 2 * LANES  # one complex point of all lanes: the real parts, then the imaginary ones
+
+Point = tuple[Lanes, Lanes]
 
 
 class Tables(NamedTuple):
@@ -54,23 +56,48 @@ def _tables(settings: FeatureSettings) -> Tables:
 
 
 @helper
+def _butterfly(a: Point, b: Point, cosine: float, sine: float) -> tuple[Point, Point]:
+    real, imaginary = b[0] * cosine - b[1] * sine, b[0] * sine + b[1] * cosine
+    return (a[0] + real, a[1] + imaginary), (a[0] - real, a[1] - imaginary)
+
+
+@helper
+def _get(points: Floats, at: int) -> Point:
+    return load(points, at), load(points, at + LANES)
+
+
+@helper
+def _put(points: Floats, at: int, point: Point) -> None:
+    store(points, at, point[0])
+    store(points, at + LANES, point[1])
+
+
+@helper
 def _transform(points: Floats, cosines: Floats, sines: Floats) -> None:
-    """A radix-2 complex FFT in place, from bit-reversed order."""
+    """A complex FFT in place, from bit-reversed order. Each pass over the memory does two radix-2 stages."""
     count = len(cosines) - 1
     half = 1
+    if count & 0x2AAA:  # an odd number of stages
+        for at in range(0, count * _POINT, 2 * _POINT):
+            a, b = _butterfly(_get(points, at), _get(points, at + _POINT), 1.0, 0.0)
+            _put(points, at, a)
+            _put(points, at + _POINT, b)
+        half = 2
     while half < count:
-        for turn in range(half):
-            cosine, sine = splat(cosines[turn * (count // half)]), splat(sines[turn * (count // half)])
-            for upper in range(turn * _POINT, count * _POINT, 2 * half * _POINT):
-                lower = upper + half * _POINT
-                real, imaginary = load(points, lower), load(points, lower + LANES)
-                real, imaginary = real * cosine - imaginary * sine, real * sine + imaginary * cosine
-                kept_real, kept_imaginary = load(points, upper), load(points, upper + LANES)
-                store(points, upper, kept_real + real)
-                store(points, upper + LANES, kept_imaginary + imaginary)
-                store(points, lower, kept_real - real)
-                store(points, lower + LANES, kept_imaginary - imaginary)
-        half *= 2
+        step, spacing = half * _POINT, count // (2 * half)
+        for first in range(0, count * _POINT, 4 * step):
+            for turn in range(half):
+                at, inner, outer = first + turn * _POINT, np.uint64(2 * turn * spacing), np.uint64(turn * spacing)
+                a, b = _butterfly(_get(points, at), _get(points, at + step), cosines[inner], sines[inner])
+                c, d = _get(points, at + 2 * step), _get(points, at + 3 * step)
+                c, d = _butterfly(c, d, cosines[inner], sines[inner])
+                a, c = _butterfly(a, c, cosines[outer], sines[outer])
+                b, d = _butterfly(b, d, sines[outer], -cosines[outer])  # a quarter turn further
+                _put(points, at, a)
+                _put(points, at + step, b)
+                _put(points, at + 2 * step, c)
+                _put(points, at + 3 * step, d)
+        half *= 4
 
 
 @helper

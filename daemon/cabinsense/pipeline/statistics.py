@@ -75,6 +75,16 @@ def accumulate(frames: Frames, centre: Floats, table: Floats, totals: Doubles) -
     return log_likelihood
 
 
+@kernel
+def _adapt(totals: Doubles, offsets: Doubles, relevance: float, scales: Doubles, out: Doubles) -> None:
+    for gaussian in range(len(offsets)):
+        count = totals[0, gaussian]
+        shrink = 1 / max(count + relevance, 1e-10)
+        for value in range(offsets.shape[1]):
+            deviation = totals[value + 1, gaussian] - count * offsets[gaussian, value]
+            out[gaussian, value] = deviation * shrink * scales[gaussian, value]
+
+
 class Mixture:
     """`weights` is (Gaussians,); `means` and `variances` are (Gaussians, values)."""
 
@@ -86,7 +96,9 @@ class Mixture:
         self.weights, self.means, self.variances = (np.asarray(a, float) for a in (weights, means, variances))
         # Frames are centred first: the expanded square below would lose single precision far from zero.
         self.centre = (self.weights @ self.means / self.weights.sum()).astype(np.float32)
-        self.offsets = self.means - self.centre
+        self.offsets = np.ascontiguousarray(self.means - self.centre)
+        self.inverse_deviations = np.ascontiguousarray(self.variances**-0.5)
+        self.kl_scales = np.sqrt(self.weights)[:, None] * self.inverse_deviations
         count, width = means.shape
         terms = np.zeros((-(-count // LANES) * LANES, 1 + 2 * width))
         terms[:, 0] = -1e30  # padding, which no frame belongs to
@@ -122,8 +134,8 @@ class Statistics:
         """N, (Gaussians,)."""
         return self._totals[0, : len(self.mixture.weights)]
 
-    @property
-    def deviations(self) -> Doubles:
-        """F - N·mean, (Gaussians, values)."""
-        centred_sums = self._totals[1:, : len(self.mixture.weights)].T
-        return np.asarray(centred_sums - self.counts[:, None] * self.mixture.offsets)
+    def shifts(self, relevance: float, scales: Doubles) -> Doubles:
+        """How far MAP adaptation moves each mean, times `scales`: (F - N·mean) / (N + relevance)."""
+        shifts = np.empty(scales.shape)
+        _adapt(self._totals, self.mixture.offsets, float(relevance), scales, shifts)
+        return shifts

@@ -16,12 +16,11 @@ class Supervector:
         self.add = self._statistics.add
 
     def vector(self) -> Floats:
-        statistics, mixture = self._statistics, self._statistics.mixture
-        shrink = 1 / np.maximum(statistics.counts + self._settings.relevance, 1e-10)
-        scale = shrink * np.sqrt(mixture.weights) if self._settings.kl_scaling else shrink
-        parts = [(statistics.deviations * scale[:, None] / np.sqrt(mixture.variances)).ravel()]
-        if self._settings.occupancy:
-            parts.append(statistics.counts * shrink)
+        statistics, mixture, settings = self._statistics, self._statistics.mixture, self._settings
+        scales = mixture.kl_scales if settings.kl_scaling else mixture.inverse_deviations
+        parts = [statistics.shifts(settings.relevance, scales).ravel()]
+        if settings.occupancy:
+            parts.append(statistics.counts / (statistics.counts + (settings.relevance + 1e-10)))
         return np.concatenate(parts, dtype=np.float32)
 
 

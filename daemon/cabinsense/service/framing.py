@@ -75,24 +75,25 @@ class PacketReader:
         self.buffer = bytearray()  # append to it; it always starts with the next packet
         self._searched = 0
         # Audio comes under the same line again and again, so the last one is not parsed twice.
-        self._line = bytearray()
+        self.line = bytearray()
+        self.size = 0  # of the last packet, with its line
         self._header: _Header | None = None
 
     def next(self) -> Packet | None:
         buffer = self.buffer
-        if not (self._header and buffer.startswith(self._line)) and not self._read_header():
+        if not (self._header and buffer.startswith(self.line)) and not self._read_header():
             return None
         assert self._header
         kind, data, data_length, payload_length = self._header
-        payload_start = len(self._line) + data_length
+        payload_start = len(self.line) + data_length
         end = payload_start + payload_length
         if len(buffer) < end:
             return None
         if data_length:
-            data = data | _parse_object(buffer[len(self._line) : payload_start], "the data")
+            data = data | _parse_object(buffer[len(self.line) : payload_start], "the data")
         payload = buffer[payload_start:end]
         del buffer[:end]
-        self._searched = 0
+        self._searched, self.size = 0, end
         return Packet(kind, data, payload)
 
     def _read_header(self) -> bool:
@@ -102,7 +103,7 @@ class PacketReader:
             self._searched = 0
         self._searched = 0 if end else len(buffer)
         if end:
-            self._header, self._line = _parse_header(buffer[:end]), buffer[:end]
+            self._header, self.line = _parse_header(buffer[:end]), buffer[:end]
         elif len(buffer) >= MAX_LINE_BYTES:
             raise FramingError("too_large", f"a line is over the limit of {MAX_LINE_BYTES} bytes")
         return bool(end)

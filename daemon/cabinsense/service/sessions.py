@@ -33,6 +33,7 @@ class Host:
 
     detector: Detector
     limit: Seconds
+    catch_up: Callable[[], None]
     announce: Callable[[Notice], None]
     conclude: Callable[[Result], None]
 
@@ -57,6 +58,7 @@ class Session:
         self._end(self.window.abandon(status))
 
     def _time_out(self) -> None:
+        self._host.catch_up()
         self.window.flag("timed_out")
         self.stop(None, time.monotonic())
 
@@ -87,6 +89,11 @@ class UploadSession(Session):
         self._block_bytes = round((LOOK_SECONDS if start.early else BLOCK_SECONDS) * start.rate) * self._frame_bytes
         self._bytes_left = round(host.limit * start.rate) * self._frame_bytes
         self._gathered = bytearray()  # appending bytes is the least that a chunk can cost
+
+    @property
+    def bytes_wanted(self) -> int:
+        """With fewer than these, `add` only gathers."""
+        return min(self._block_bytes - len(self._gathered), self._bytes_left + 1)
 
     def add(self, data: dict[str, Any], pcm: bytes | bytearray) -> None:
         if data and data != self._format:

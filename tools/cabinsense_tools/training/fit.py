@@ -42,7 +42,7 @@ def adapt_to_targets(
     for entry, frames in windows:
         for event in entry.events:
             statistics[event].add(frames)
-    shifts = (own.deviations / (own.counts[:, None] + relevance + 1e-10) for own in statistics.values())
+    shifts = (own.shifts(relevance, np.ones_like(ubm.means)) for own in statistics.values())
     return [Mixture(ubm.weights, ubm.means + shift, ubm.variances) for shift in shifts]
 
 

@@ -29,7 +29,7 @@ from cabinsense_tools.evaluation.trials import Trials
 from cabinsense_tools.keys import read_key
 from cabinsense_tools.mixing import cabin, signals
 from cabinsense_tools.tables import read_table
-from cabinsense_tools.training.calibration import fit_calibration
+from cabinsense_tools.training.calibration import fit_calibration, own_outputs
 from cabinsense_tools.training.export import revised
 from cabinsense_tools.training.observed import Observed, folds
 from cabinsense_tools.windows import recordings
@@ -61,9 +61,11 @@ class Study:
             window.finish()
             outputs.append(whole.model.outputs([vector[None] for vector in window.vectors()])[0])
         seen, self.twins = Observed(entries, [], np.array(outputs)), {}
-        opinion = np.eye(len(self.targets), seen.outputs.shape[1])
+        opinions = own_outputs(len(self.targets), seen.outputs.shape[1])
         for fitted, tested in folds(entries):
-            calibration = fit_calibration(seen.outputs[fitted], seen.truth(self.targets)[fitted], [opinion])
+            calibration = fit_calibration(
+                seen.outputs[fitted], seen.truth(self.targets)[fitted], self.targets, opinions
+            )
             self.twins |= dict.fromkeys(tested, Detector(revised(whole.bundle, calibration=calibration)))
         self.results = self.detect(lambda _, samples: samples)
 

@@ -73,7 +73,7 @@ def costs(targets: list[str], opinions: list[np.ndarray], see: Callable[[str], O
     """Calibrated on the development test set, as in the paper; on dev, by cross-validation on dev itself."""
     devtest, dev, known, new = map(see, ("devtest", "dev", "known", "new"))
     entire = Observed(known.entries + new.entries, [], np.vstack([known.outputs, new.outputs]))
-    calibration = fit_calibration(devtest.outputs, devtest.truth(targets), opinions)
+    calibration = fit_calibration(devtest.outputs, devtest.truth(targets), targets, opinions)
     figures = {}
     for name, windows in (("devtest", devtest), ("dev", dev)):
         figures[name] = windows.summary("", targets, cross_validated(windows, targets, opinions)).cavg

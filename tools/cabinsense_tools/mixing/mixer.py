@@ -1,5 +1,6 @@
 """One labelled window: a driver, road noise, perhaps events, and perhaps sounds that are no event."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,12 +31,15 @@ _STAND_INS = {
     OTHER: {"car_signal": 0.12},
     NOISE: {"road": 0.65},
 }
+_FAR_STAND_INS = _STAND_INS | {"music": {"song": 0.35}, "siren": {"siren": 0.35, "street_sirens": 0.4}}
+_FAR_SPEEDS = {"music": 1.7, "phone": 1.5}
 _SPEEDS = {"music": 1.3, "phone": 1.3, "siren": 1.2, "speech": 1.17, "coughing": 1.25, "laughing": 1.25}
 
 
 class MixSettings(Settings):
     seed: int = Field(default=0, ge=0)
     wide: bool = Field(default=False, description="Odd lengths, silent drivers, beeps and poor audio chains.")
+    far_fetched: bool = Field(default=False, description="Music, phones and sirens further from their recordings.")
     cars: int | None = Field(default=None, ge=1, description="Without it, each window has a car of its own.")
     synthetic_clips: int = Field(default=200, ge=1, description="How many of each synthetic sound to make.")
     sound_font: Path | None = Field(default=None, description="A General MIDI font, for rendered music.")
@@ -62,6 +66,12 @@ class Mixer:
         self.events = [e for e in EVENTS if e in self.recorded or e in ("talking", "phone", "siren")]
         self.events += sorted(set(self.recorded) - {*EVENTS, "speech", OTHER, NOISE})
 
+    def far_fetched(self) -> "Mixer":
+        """A twin that shares the clips."""
+        twin = copy(self)
+        twin.settings = self.settings.model_copy(update={"far_fetched": True})
+        return twin
+
     def load(self) -> None:
         """Read and make every clip now, so that processes forked later share them."""
         pools = [*self.recorded.values(), *self.synthetic.values()]
@@ -79,7 +89,7 @@ class Mixer:
         cabin = index % self.settings.cars if self.settings.cars else index
         room = Cabin.draw(np.random.default_rng([self.settings.seed, cabin, 1]))
         scene = _Scene(self, rng, room, count(seconds or self.draw_seconds(rng)))
-        shares = [0.16, 0.53, 0.28, 0.03] if self.settings.wide else [0.14, 0.76, 0.1, 0]
+        shares = [0.17, 0.58, 0.23, 0.02] if self.settings.wide else [0.14, 0.76, 0.1, 0]
         events = rng.choice(self.events, rng.choice(4, p=shares), replace=False)
         mixture = scene.play([str(event) for event in events])
         mixture.cabin = cabin
@@ -91,12 +101,12 @@ class _Scene:
 
     def __init__(self, mixer: Mixer, rng: Generator, cabin: Cabin, length: int) -> None:
         self._mixer, self._rng, self._cabin, self._length = mixer, rng, cabin, length
-        self._wide = mixer.settings.wide
+        self._wide, self._far = mixer.settings.wide, mixer.settings.far_fetched
         self._out = Mixture(np.zeros(length, np.float32))
 
     def play(self, events: list[str]) -> Mixture:
         rng, out = self._rng, self._out
-        out.snr = rng.uniform(20, 45) if self._sometimes(0.08) else rng.uniform(3, 25)
+        out.snr = rng.uniform(20, 45) if self._sometimes(0.08) else rng.uniform(4, 26)
         # A lone voice can only be taken for the driver's, so a passenger never talks to a silent driver.
         if "talking" in events or not self._sometimes(0.07):
             out.speaker = self._mixer.recorded["speech"].draw(rng).group
@@ -104,7 +114,7 @@ class _Scene:
             self._place(DRIVER, command, self._start(command, 0), 0, ripple(rng, 2), rng.uniform(-1, 14))
         for event in events:
             self._event(event)
-        if rng.random() < (0.42 if self._wide else 0.25):
+        if rng.random() < (0.36 if self._wide else 0.25):
             clip, level = self._clip(OTHER), rng.uniform(-16, 5)
             sound, out.other = self._excerpt(clip.samples(), OTHER, count(rng.uniform(1, 5))), clip.group
             self._place(OTHER, sound, self._start(sound, 0.3), level, ripple(rng, 3), rng.uniform(-6, 10))
@@ -120,7 +130,11 @@ class _Scene:
 
     def _pool(self, kind: str) -> Pool:
         mixer = self._mixer
-        stand_ins = {name: share for name, share in _STAND_INS.get(kind, {}).items() if name in mixer.synthetic}
+        stand_ins = {
+            name: share
+            for name, share in (_FAR_STAND_INS if self._far else _STAND_INS).get(kind, {}).items()
+            if name in mixer.synthetic
+        }
         pools, shares = [mixer.synthetic[name] for name in stand_ins], list(stand_ins.values())
         if kind in mixer.recorded:
             pools.append(mixer.recorded[kind])
@@ -131,7 +145,7 @@ class _Scene:
         return self._pool(kind).draw(self._rng)
 
     def _speed(self, kind: str) -> float:
-        most = _SPEEDS.get(kind, 1.35)
+        most = (_SPEEDS | _FAR_SPEEDS if self._far else _SPEEDS).get(kind, 1.35)
         return log_uniform(self._rng, 1 / most, most)
 
     def _excerpt(self, samples: Samples, kind: str, length: int, loop: bool = False) -> Samples:
@@ -146,10 +160,10 @@ class _Scene:
             start = np.clip(loud_moment(rng, samples) - rng.uniform(0.1, 0.6) * needed, 0, None)
             start = int(min(start, max(0, len(samples) - needed)))
         sound = faded(self._replayed(samples[start : start + needed], speed, tempo)[:length])
-        return variation.overdriven(rng, sound) if kind != NOISE and self._sometimes(0.1) else sound
+        return variation.overdriven(rng, sound) if kind in _LASTING and self._sometimes(0.1) else sound
 
     def _tempo(self) -> float:
-        return log_uniform(self._rng, 1 / 1.3, 1.3) if self._sometimes(0.35) else 1.0
+        return log_uniform(self._rng, 1 / 1.3, 1.3) if self._sometimes(0.2) else 1.0
 
     def _replayed(self, samples: Samples, speed: float, tempo: float) -> Samples:
         samples = at_speed(samples, speed)
@@ -173,16 +187,14 @@ class _Scene:
     def _event(self, event: str) -> None:
         rng, colour = self._rng, ripple(self._rng, 3)
         # An event that drowns in the noise would teach only guessing.
-        level, direct = rng.uniform(max(-17, -self._out.snr - 8), 7), rng.uniform(-7, 8)
+        level, direct = rng.uniform(max(-17, -self._out.snr - 6), 7), rng.uniform(-7, 8)
         if event == "talking":
             while (passenger := self._mixer.recorded["speech"].draw(rng).group) == self._out.speaker:
                 pass
             sound = self._utterance(passenger, rng.uniform(0.45, 1))
-        elif event in _LASTING:
-            sound = self._lasting(event)
-        else:  # a burst stands out more than its mean level says
-            sound, level = self._burst(event), level - rng.uniform(0, 5)
-        if event == "phone" and rng.random() < 0.6:  # a small loudspeaker, perhaps in a pocket
+        else:
+            sound = self._lasting(event) if event in _LASTING else self._burst(event)
+        if event == "phone" and rng.random() < (0.8 if self._far else 0.6):  # a small loudspeaker, perhaps in a pocket
             colour *= high_pass(log_uniform(rng, 250, 1000)) * low_pass(log_uniform(rng, 2500, 16000))
         if event == "siren":  # through the glass
             colour *= low_pass(log_uniform(rng, 700, 6000), int(rng.integers(1, 3))) * high_pass(200)
@@ -203,9 +215,9 @@ class _Scene:
             layer = self._excerpt(clip.samples(), kind, length)
             add_at(sound, layer * (sound.std() * gain(decibels) / (layer.std() + 1e-9)), 0)
 
-        if event != "phone" and self._sometimes(0.15):
+        if event != "phone" and self._sometimes(0.3 if self._far else 0.15):
             add_layer(self._clip(event), event, rng.uniform(-10, 0))
-        if event == "music" and rng.random() < 0.3:
+        if event == "music" and rng.random() < (0.45 if self._far else 0.3):
             add_layer(self._mixer.synthetic["singing"].draw(rng), "speech", rng.uniform(-5, 7))
         return trimmed(sound) if event == "phone" else sound
 
@@ -213,16 +225,16 @@ class _Scene:
         """A cough, a laugh or the like."""
         rng, clip = self._rng, self._clip(event)
         samples = clip.samples()
-        if self._sometimes(0.35):
+        if self._sometimes(0.2):
             samples = variation.spliced(rng, samples, self._mixer.recorded[event].draw_from(rng, clip.group).samples())
         sound = self._excerpt(samples, event, min(self._length, count(rng.uniform(0.9, 3.5))))
-        return trimmed(variation.inflected(rng, sound) if self._sometimes(0.4) else sound)
+        return trimmed(variation.inflected(rng, sound) if self._sometimes(0.3) else sound)
 
     def _noise(self) -> None:
         rng = self._rng
         for layer in range(1 + (rng.random() < 0.25)):
             sound = self._excerpt(self._clip(NOISE).samples(), NOISE, self._length + count(0.2), loop=True)
-            colour = ripple(rng, 3) * low_pass(log_uniform(rng, 300, 30000), 1)
+            colour = ripple(rng, 3) * low_pass(log_uniform(rng, 200, 12000), 1)
             start, level = -count(0.1), -self._out.snr - layer * rng.uniform(0, 12)
             if layer and self._sometimes(0.4):  # another road surface, or a fan that is switched on or off
                 start, level = int(rng.uniform(-0.9, 0.9) * self._length), -self._out.snr + rng.uniform(-6, 4)

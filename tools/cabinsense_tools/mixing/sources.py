@@ -79,6 +79,7 @@ def synthetic_pools(speech: Pool, seed: int, size: int, sound_font: Path | None)
     makers: dict[str, Callable[[Generator], Samples]] = {
         "road": synthesis.road_noise,
         "siren": synthesis.siren,
+        "street_sirens": synthesis.street_sirens,
         "bell": synthesis.bell_phone,
         "beeper": synthesis.electronic_phone,
         "start_beep": synthesis.start_beep,

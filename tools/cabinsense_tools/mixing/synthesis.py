@@ -26,7 +26,7 @@ _OCTAVES = 31.25 * 2.0 ** np.arange(9)
 
 
 def road_noise(rng: Generator) -> Samples:
-    """Tyres and wind, and by chance an engine, whines, bumps, rain and passing traffic."""
+    """Tyres and wind, and by chance an engine, booms, rattles, whines, bumps, rain and passing traffic."""
     length = count(SECONDS)
     slope = np.cumsum(rng.normal(-rng.uniform(3, 9), 3, len(_OCTAVES)))
     fine = np.geomspace(30, 8000, 60)
@@ -42,6 +42,14 @@ def road_noise(rng: Generator) -> Samples:
         revs = log_uniform(rng, 12, 70) * np.exp(log_uniform(rng, 0.002, 0.15) * wander(rng, length, 0.4))
         orders = np.arange(1, 25)
         add(tone(revs, rng.lognormal(0, 1, 24) * (2 - orders % 2) / orders ** rng.uniform(0.5, 1.5)), -6, 12)
+    if rng.random() < 0.3:  # the body booms at whichever of the engine's orders meets its resonances
+        firing = log_uniform(rng, 25, 110) * np.exp(log_uniform(rng, 0.005, 0.08) * wander(rng, length, 0.4))
+        for order in rng.choice(np.arange(2, 8), rng.integers(1, 4), replace=False):
+            swelling = np.exp(rng.uniform(0.2, 1) * wander(rng, length, 0.8)).astype("f")
+            boom_db = 14 - 8 * np.log2(order * firing.mean() / 100)
+            add(tone(order * firing, [1]) * swelling, boom_db - 14, boom_db)
+    if rng.random() < 0.2:  # rattling trim
+        add(_knocks(rng, log_uniform(rng, 3, 30), log_uniform(rng, 0.003, 0.02), log_uniform(rng, 800, 6000)), -8, 6)
     for _ in range(rng.poisson(0.5)):
         whine = log_uniform(rng, 200, 5000) * np.exp(log_uniform(rng, 0.0005, 0.03) * wander(rng, length, 0.4))
         add(tone(whine, [1, rng.uniform(0, 0.4)]) * (1 + 0.4 * wander(rng, length, 8)).astype("f"), -26, -8)
@@ -95,12 +103,36 @@ def siren(rng: Generator) -> Samples:
         doppler = 1 - rng.uniform(0, 0.05) * np.tanh((time - rng.uniform(-4, 12)) / rng.uniform(0.5, 3))
         loudness = rng.uniform(0, 0.5) * wander(rng, len(time), 0.5) + 0.25 * wander(rng, len(time), 9)
         out += tone(pitch * doppler, _timbre(rng)) * np.exp(loudness) * gain(-rng.uniform(0, 10) * vehicle)
+    return _in_a_street(rng, out)
+
+
+def _in_a_street(rng: Generator, out: Samples) -> Samples:
     tail = clock(rng.uniform(0.2, 1.8))
     street = white(rng, len(tail)) * np.exp(-6 * tail / tail[-1]).astype("f")
     street *= gain(rng.uniform(-15, 10)) / np.linalg.norm(street)
     street[rng.integers(300, len(tail) // 2, 3)] += rng.uniform(-0.5, 0.5, 3)
     street[0] = 1
     return normalised(fftconvolve(out, street)[: len(out)])
+
+
+def street_sirens(rng: Generator) -> Samples:
+    """Several vehicles far down a street, whose sirens wind slowly up and down, often with air horns."""
+    length, time = count(SECONDS), clock(SECONDS)
+    out = np.zeros(length, np.float32)
+    for _ in range(rng.integers(1, 4)):
+        pitch = log_uniform(rng, 350, 1500) * np.exp(
+            rng.uniform(0.08, 0.3) * wander(rng, length, rng.uniform(0.15, 0.4))
+        )
+        pitch = _siren_pitch(rng) if rng.random() < 0.3 else pitch
+        out += tone(pitch, _timbre(rng)) * np.exp(0.4 * wander(rng, length, 6)).astype("f") * gain(-rng.uniform(0, 9))
+    level = float(out.std())
+    if rng.random() < 0.6:
+        blown = np.convolve(wander(rng, length, rng.uniform(0.4, 2)) > rng.uniform(-1.2, 0.2), np.hanning(400), "same")
+        for hertz in log_uniform(rng, 130, 450) * rng.uniform(1, 1.5, rng.integers(1, 3)):
+            horn = tone(hertz * (1 - 0.002 * time), rng.lognormal(0, 0.6, 16)) * blown.astype("f")
+            out += horn * (level * gain(rng.uniform(-10, 6)) / (horn.std() + 1e-9))
+    out += shaped(white(rng, length), [500, 8000], [0, -rng.uniform(5, 25)]) * level * gain(rng.uniform(-20, 4))
+    return _in_a_street(rng, out)
 
 
 def _struck(rng: Generator, hertz: float, decay: float) -> Samples:

@@ -81,7 +81,7 @@ def adapt(bundle: Bundle, windows: Observed, name: str, new_events: dict[str, st
     for method, (refitted, with_svm) in methods.items():
         scores = np.zeros(truth.shape)
         for fitted, tested in folds(windows.entries):
-            fit = _fit(manifest.calibration, windows.select(fitted), truth[fitted], refitted, with_svm)
+            fit = _fit(manifest.calibration, windows.select(fitted), targets, refitted, with_svm)
             scores[tested] = fit.scores(windows.select(tested))
         summaries[method] = windows.summary(name, targets, scores)
     best = UNCHANGED
@@ -89,7 +89,7 @@ def adapt(bundle: Bundle, windows: Observed, name: str, new_events: dict[str, st
         if summary.cllr < _WORTHWHILE * summaries[best].cllr and summary.cavg <= summaries[best].cavg:
             best = method
 
-    fit = _fit(manifest.calibration, windows, truth, *methods[best])
+    fit = _fit(manifest.calibration, windows, targets, *methods[best])
     head, prior = manifest.branches[-1].head, manifest.targets[0].prior
     adapted = revised(
         bundle,
@@ -111,8 +111,8 @@ def _check_labels(windows: Observed, old: list[str], new: list[str]) -> None:
             raise CabinsenseError(f'{entry.origin}: "{unknown[0]}" is none of {", ".join(old)}; {advice}')
 
 
-def _fit(old: Calibration, windows: Observed, truth: Truth, refitted: Truth, with_svm: Truth) -> _Fit:
-    outputs = windows.outputs.astype(np.float64)
+def _fit(old: Calibration, windows: Observed, targets: list[str], refitted: Truth, with_svm: Truth) -> _Fit:
+    outputs, truth = windows.outputs.astype(np.float64), windows.truth(targets)
     width, svms = outputs.shape[1], None
     if with_svm.any():
         svms = _svms(windows.vectors[-1], truth[:, with_svm])
@@ -128,7 +128,7 @@ def _fit(old: Calibration, windows: Observed, truth: Truth, refitted: Truth, wit
     own_svms[with_svm, width:] = np.eye(with_svm.sum())
     columns = np.flatnonzero(refitted & _varied(truth))
     if len(columns):
-        new = fit_calibration(outputs, truth, [matrix, own_svms], columns.tolist())
+        new = fit_calibration(outputs, truth, targets, [matrix, own_svms], columns.tolist())
         matrix[columns], offset[columns] = new.matrix, new.offset
     return _Fit(Calibration(matrix=matrix.tolist(), offset=offset.tolist()), svms)
 

@@ -8,16 +8,20 @@ from sklearn.linear_model import LogisticRegression
 from cabinsense.errors import CabinsenseError
 from cabinsense.manifest import Calibration
 from cabinsense.pipeline.kernels import Doubles, Floats
+from cabinsense_tools.evaluation.metrics import Task
 from cabinsense_tools.keys import Truth
 from cabinsense_tools.training.observed import Observed, folds
 
 # Features are standardised and then scaled by these, which sets how freely each may be weighted.
 _OWN_FREEDOM = 3.0
-_CROSS_FREEDOM = 0.1
+_CROSS_FREEDOM = 0.25
+# Beside a rival class's weight of one. Windows of several events keep one event from hiding another.
+_SEVERAL_EVENTS_SHARE = 1 / 3
+_OUTSIDER_SHARE = 1e-6  # counts only where there are no rivals at all
 
 
-def unit_calibration(count: int) -> Calibration:
-    return Calibration(matrix=np.eye(count).tolist(), offset=[0.0] * count)
+def unit_calibration(count: int, outputs: int) -> Calibration:
+    return Calibration(matrix=np.eye(count, outputs).tolist(), offset=[0.0] * count)
 
 
 def calibrated(calibration: Calibration, outputs: Floats | Doubles) -> Doubles:
@@ -29,24 +33,31 @@ def check_coverage(truth: Truth, targets: list[str], what: str) -> None:
         raise CabinsenseError(f"{what} need both windows with and windows without {', '.join(lacking)}")
 
 
-def _weights(truth: Truth, target: int) -> Doubles:
-    """Half on the target, and half on the other classes alike; windows of several events count as one class."""
+def own_outputs(targets: int, outputs: int) -> list[Doubles]:
+    """The opinions of a newly trained head, whose outputs are one or more runs over the targets."""
+    return [np.eye(targets, outputs, first) for first in range(0, outputs, targets)]
+
+
+def _weights(truth: Truth, target: int, rivals: Truth) -> Doubles:
+    """Half on the target, and half on the classes that its cost sets it against, each alike."""
     classes = np.where(truth.sum(axis=1) == 1, truth.argmax(axis=1), truth.shape[1])
     classes[truth[:, target]] = target
-    sizes = np.bincount(classes)
-    shares = np.where(classes == target, 1, 1 / (np.count_nonzero(sizes) - 1))
-    return np.asarray(shares / sizes[classes] * len(truth) / 2)
+    sizes = np.bincount(classes, minlength=truth.shape[1] + 1)
+    shares = np.append(np.maximum(rivals, _OUTSIDER_SHARE), _SEVERAL_EVENTS_SHARE) * (sizes > 0)
+    shares[target] = 0
+    shares[target] = shares.sum()
+    return np.asarray(shares[classes] / sizes[classes] * len(truth) / shares.sum())
 
 
 def fit_calibration(
-    outputs: Floats | Doubles, truth: Truth, opinions: Sequence[Doubles], only: Sequence[int] = ()
+    outputs: Floats | Doubles, truth: Truth, targets: list[str], opinions: Sequence[Doubles], only: Sequence[int] = ()
 ) -> Calibration:
     """Each opinion is a matrix whose rows turn the outputs into a raw score for each column of `truth`.
 
     A target's score weighs its opinions freely and all outputs sparingly, so that few windows suffice.
     With `only`, just those targets' rows are fitted and returned.
     """
-    matrix, offset = [], []
+    matrix, offset, rivals = [], [], Task.of(targets).rivals
     for target in only or range(truth.shape[1]):
         own = [opinion[target] for opinion in opinions if opinion[target].any()]
         basis = np.vstack([*own, np.eye(outputs.shape[1])])
@@ -55,7 +66,7 @@ def fit_calibration(
         features = outputs @ basis.T
         centre = features.mean(axis=0)
         model = LogisticRegression(solver="newton-cholesky")
-        model.fit(features - centre, truth[:, target], sample_weight=_weights(truth, target))
+        model.fit(features - centre, truth[:, target], sample_weight=_weights(truth, target, rivals[:, target]))
         matrix.append((model.coef_[0] @ basis).tolist())
         offset.append(float(model.intercept_[0] - model.coef_[0] @ centre))
     return Calibration(matrix=matrix, offset=offset)
@@ -67,5 +78,5 @@ def cross_validated(windows: Observed, targets: list[str], opinions: Sequence[Do
     scores = np.zeros(truth.shape)
     for fitted, tested in folds(windows.entries):
         check_coverage(truth[fitted], targets, "there are too few calibration windows or speakers: all folds")
-        scores[tested] = calibrated(fit_calibration(outputs[fitted], truth[fitted], opinions), outputs[tested])
+        scores[tested] = calibrated(fit_calibration(outputs[fitted], truth[fitted], targets, opinions), outputs[tested])
     return scores

@@ -32,9 +32,11 @@ def keyed_corpus(key: list[Entry], channel: int | None = None) -> Corpus:
     return Corpus(len(entries), lambda rows: recordings([entries[row] for row in rows], channel), targets, speakers)
 
 
-def mixed_corpus(mixer: Mixer, size: int) -> Corpus:
+def mixed_corpus(mixer: Mixer, size: int, far_fetched: bool) -> Corpus:
+    source = mixer.far_fetched() if far_fetched else mixer
+
     def window(index: int) -> tuple[Entry, Samples]:
-        mixture = mixer.mix(index)
+        mixture = source.mix(index)
         events = frozenset(mixture.spans or [NO_EVENT])
         return Entry(Path(), str(index), None, events, key_cells(mixture)), mixture.samples
 
@@ -46,4 +48,8 @@ def mixed_corpus(mixer: Mixer, size: int) -> Corpus:
 def read_corpus(path: Path, recipe: Recipe, channel: int | None = None) -> Corpus:
     if "events" in read_table(path, ("path", "events"), SOURCE_COLUMNS).columns:
         return keyed_corpus(read_key(path), channel)
-    return mixed_corpus(Mixer(read_sources(path), recipe.mixing), recipe.windows)
+    return mixed_corpus(
+        Mixer(read_sources(path), recipe.mixing),
+        recipe.windows,
+        bool(recipe.encoder and recipe.encoder.finishing_rounds),
+    )

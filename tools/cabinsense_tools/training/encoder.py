@@ -20,7 +20,9 @@ from cabinsense_tools.training.network import STRIDE, Network, Pooling
 from cabinsense_tools.training.recipe import EncoderRecipe, Recipe
 
 _WARM_UP_STEPS = 100
-_DECAYING_SHARE = 0.7
+_DECAYING_SHARE = 0.9
+_FINISHING_RATE = 0.2
+_FROZEN_NORMS_FROM = 0.75
 _SHARE_LOSS_SCALE = 10
 _MASKED_BANDS = 8
 
@@ -41,7 +43,10 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
     network = build_network(recipe, len(mixer.events), len(mixer.others))
     optimisers = _optimisers(network, plan)
     parts: list[torch.nn.Module | torch.optim.Optimizer] = [network, *optimisers]
-    identity = recipe.model_dump_json(include={"seed", "mixing", "features", "encoder"}, exclude={"encoder": {"spans"}})
+    identity = recipe.model_dump_json(
+        include={"seed", "mixing", "features", "encoder"},
+        exclude={"encoder": {"spans", "finishing_rounds"}, "mixing": {"far_fetched"}},
+    )
     identity += repr({kind: len(pool.clips) for kind, pool in mixer.recorded.items()})
     done = 0
     if checkpoint.exists():
@@ -53,15 +58,16 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
         done = saved["rounds"]
 
     mixer.load()
-    per_round = plan.batches * plan.passes
+    per_round, rounds = plan.batches * plan.passes, plan.rounds + plan.finishing_rounds
     batches = _mixed_batches(Batches(mixer, recipe.features, plan), plan, done)
-    with tqdm(desc="encoder", total=plan.rounds * per_round, initial=done * per_round, disable=None) as progress:
-        for round_ in range(done, plan.rounds):
+    with tqdm(desc="encoder", total=rounds * per_round, initial=done * per_round, disable=None) as progress:
+        for round_ in range(done, rounds):
             rng = np.random.default_rng([recipe.seed, round_])
+            # A batch's statistics depend on its windows' length, so the end is trained with those of the runtime.
+            network.train(round_ < _FROZEN_NORMS_FROM * plan.rounds)
             losses = []
             for step, batch in enumerate(_passes(rng, batches, plan), round_ * per_round):
-                remaining = (1 - step / (plan.rounds * per_round)) / _DECAYING_SHARE
-                rate = plan.learning_rate * min(1, (step + 1) / _WARM_UP_STEPS, remaining)
+                rate = _learning_rate(plan, step)
                 losses.append(_step(network, optimisers, rate, _loss(network, plan, rng, batch)))
                 progress.update()
             progress.set_postfix(loss=f"{np.mean(losses):.4f}")
@@ -69,6 +75,14 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
                 states = [part.state_dict() for part in parts]
                 torch.save({"identity": identity, "rounds": round_ + 1, "states": states}, draft)
     return network.eval()
+
+
+def _learning_rate(plan: EncoderRecipe, step: int) -> float:
+    """A short rise and a long fall; and the same again, lower, for the finishing rounds."""
+    peak, steps = plan.learning_rate, plan.rounds * plan.batches * plan.passes
+    if step >= steps:
+        peak, step, steps = peak * _FINISHING_RATE, step - steps, plan.finishing_rounds * plan.batches * plan.passes
+    return peak * min(1, (step + 1) / _WARM_UP_STEPS, (1 - step / steps) / _DECAYING_SHARE)
 
 
 def _optimisers(network: Network, plan: EncoderRecipe) -> list[torch.optim.Optimizer]:
@@ -81,7 +95,7 @@ def _optimisers(network: Network, plan: EncoderRecipe) -> list[torch.optim.Optim
 
 
 def _mixed_batches(batches: Batches, plan: EncoderRecipe, done: int) -> Iterator[Batch]:
-    numbers = range(done * plan.batches, plan.rounds * plan.batches)
+    numbers = range(done * plan.batches, (plan.rounds + plan.finishing_rounds) * plan.batches)
     # As arrays, since each waiting tensor would hold shared memory and a file descriptor.
     options: dict[str, Any] = {"collate_fn": _unchanged, "num_workers": 1, "prefetch_factor": plan.batches}
     return iter(torch.utils.data.DataLoader(batches, None, sampler=numbers, **options))

@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 from cabinsense.pipeline.branch import Head
 from cabinsense.pipeline.kernels import Doubles, Floats, Frames
 from cabinsense.pipeline.statistics import Mixture, Statistics
+from cabinsense.result import NO_EVENT
 from cabinsense_tools.keys import Entry, Truth, truth_of
 from cabinsense_tools.training.graph_builder import GraphBuilder
 from cabinsense_tools.training.normalise import NORMALISATIONS, nuisance_basis
@@ -18,6 +19,7 @@ from cabinsense_tools.training.recipe import BackEndRecipe
 
 _EM_ITERATIONS = 25
 _ROWS_AT_ONCE = 256
+_BEYOND_ANY_MARGIN = 100.0
 
 
 def fit_ubm(frames: Frames, gaussians: int, seed: int) -> Mixture:
@@ -76,7 +78,14 @@ def fit_head(vectors: Floats, entries: list[Entry], targets: list[str], recipe: 
         # The SVMs' weights are sums of these vectors, so they ignore the nuisance without a step of their own.
         vectors = vectors - vectors @ basis.T @ basis
     weights, biases = fit_svms(vectors, truth_of(labels, targets), recipe.svm_c)
-    builder.output(builder.linear(source, weights, biases), ["windows", len(targets)])
+    margins = builder.linear(source, weights, biases)
+    if recipe.rivals:
+        is_rival = ~np.eye(len(targets), dtype=bool) & (np.array(targets) != NO_EVENT)
+        each = builder.node(
+            "Add", builder.node("Unsqueeze", margins, [1]), np.where(is_rival, 0.0, -_BEYOND_ANY_MARGIN)
+        )
+        margins = builder.node("Concat", margins, builder.node("ReduceMax", each, axes=[2], keepdims=0), axis=1)
+    builder.output(margins, ["windows", None])
     return builder.finish()
 
 

@@ -11,6 +11,7 @@ from cabinsense_tools.training.recipe import MAP_BANDS, EncoderRecipe
 STRIDE = 4
 INPUT_LIMIT = 4.0
 TAPS = 3
+_NORM_MOMENTUM = 0.02
 _OTHER_RANK = 24  # few enough directions that recordings of one kind of sound must share them
 
 
@@ -30,7 +31,7 @@ class Convolution(nn.Module):
         # Flat, because Muon updates matrices; laid out so that its 4-D view is channels-last.
         self.weight = nn.Parameter(torch.empty(outputs, kernel[0] * kernel[1] * inputs))
         nn.init.kaiming_uniform_(self.weight)
-        self.norm = nn.BatchNorm2d(outputs)
+        self.norm = nn.BatchNorm2d(outputs, momentum=_NORM_MOMENTUM)
 
     def filters(self) -> Tensor:
         return self.weight.view(len(self.weight), *self.kernel, -1).permute(0, 3, 1, 2)
@@ -51,7 +52,7 @@ class Dense(nn.Module):
         self.dilation = dilation
         self.weight = nn.Parameter(torch.empty(outputs, inputs * (TAPS if dilation else 1)))
         nn.init.kaiming_uniform_(self.weight)
-        self.norm = nn.BatchNorm1d(outputs)
+        self.norm = nn.BatchNorm1d(outputs, momentum=_NORM_MOMENTUM)
         nn.init.constant_(self.norm.weight, 0.5 if dilation else 1.0)
 
     def forward(self, steps: Tensor) -> Tensor:

@@ -22,11 +22,12 @@ class EncoderRecipe(Settings):
     dilations: list[int] = [1, 2, 4, 8, 16]
     outputs: int = Field(default=32, ge=1)
     rounds: int = Field(ge=1, description="Each round mixes new windows, and ends with a checkpoint.")
+    finishing_rounds: int = Field(default=0, ge=0, description="Further rounds, on far-fetched mixtures.")
     batches: int = Field(default=128, ge=1, description="New batches in a round.")
-    passes: int = Field(default=2, ge=1, description="How often a round's batches are used.")
+    passes: int = Field(default=3, ge=1, description="How often a round's batches are used.")
     batch_seconds: float = Field(default=128, ge=30)
-    learning_rate: float = Field(default=0.008, gt=0)
-    weight_decay: float = Field(default=0.1, ge=0)
+    learning_rate: float = Field(default=0.0035, gt=0)
+    weight_decay: float = Field(default=0.04, ge=0)
     share_weight: float = Field(default=0.7, ge=0, description="Of the loss on each sound's share of a band.")
     other_weight: float = Field(default=0.1, ge=0, description="Of the loss on telling non-events apart.")
     bfloat16: bool = Field(default=False, description="Faster only on processors that have it.")
@@ -38,6 +39,7 @@ class BackEndRecipe(Settings):
     gaussians: int = Field(default=128, ge=1)
     relevance: float = Field(default=16.0, ge=0)
     svm_c: float = Field(default=1.0, gt=0, description="For supervectors scaled to a mean square length of one.")
+    rivals: bool = Field(default=False, description="Let calibration weigh each target's strongest rival event.")
     normalisation: Literal["none", "rank", "polynomial_rank"] = "none"
     nuisance: list[str] = Field(default=[], description="Columns of the key whose effect is projected away.")
     nuisance_rank: int = Field(default=16, ge=1, description="Directions removed for each such column.")
@@ -62,8 +64,8 @@ class Recipe(Settings):
         fits = features.kind == "ffbe" and features.contrast and not features.derivatives
         if self.encoder and not (fits and features.bands % MAP_BANDS == 0 and back_end.kind == "svm"):
             raise ValueError("an encoder needs FFBE with contrast, a multiple of 32 bands, and an SVM back end")
-        if back_end.kind == "ubm" and (back_end.nuisance or back_end.normalisation != "none"):
-            raise ValueError("normalisation and nuisance apply to supervectors, which a UBM back end lacks")
+        if back_end.kind == "ubm" and (back_end.rivals or back_end.nuisance or back_end.normalisation != "none"):
+            raise ValueError("rivals, normalisation and nuisance apply to supervectors, which a UBM back end lacks")
         return self
 
 

@@ -18,7 +18,13 @@ from cabinsense_tools.evaluation.summary import Summary
 from cabinsense_tools.keys import Entry, truth_of
 from cabinsense_tools.progress import progress
 from cabinsense_tools.training import fit
-from cabinsense_tools.training.calibration import check_coverage, cross_validated, fit_calibration, unit_calibration
+from cabinsense_tools.training.calibration import (
+    check_coverage,
+    cross_validated,
+    fit_calibration,
+    own_outputs,
+    unit_calibration,
+)
 from cabinsense_tools.training.corpus import Corpus
 from cabinsense_tools.training.export import gaussians_file, revised
 from cabinsense_tools.training.observed import Observed, observe
@@ -76,11 +82,15 @@ def train(
         check_coverage(truth_of([entry.events for entry in kept], corpus.targets), corpus.targets, "the SVMs")
         files[_HEAD] = fit.fit_head(vectors[~held], kept, corpus.targets, recipe.back_end)
 
-    bundle = Bundle(_manifest(recipe, corpus, branch), files)
+    outputs = len(corpus.targets) * (1 + recipe.back_end.rivals)
+    bundle, opinions = (
+        Bundle(_manifest(recipe, corpus, branch, outputs), files),
+        own_outputs(len(corpus.targets), outputs),
+    )
     if calibration_key:
-        return calibrate_on_key(bundle, calibration_key, channel, [np.eye(len(corpus.targets))])
+        return calibrate_on_key(bundle, calibration_key, channel, opinions)
     observed = Observed([entries[row] for row in np.flatnonzero(held)], [], Head(files[_HEAD])(vectors[held]))
-    return _calibrate(bundle, observed, [np.eye(len(corpus.targets))])
+    return _calibrate(bundle, observed, opinions)
 
 
 def _vectors(front: Front, corpus: Corpus, count: int) -> tuple[list[Entry], Floats]:
@@ -102,7 +112,7 @@ def calibrate_on_key(bundle: Bundle, key: list[Entry], channel: int | None, opin
 def _calibrate(bundle: Bundle, observed: Observed, opinions: list[Doubles]) -> Trained:
     targets = [target.name for target in bundle.manifest.targets]
     summary = observed.summary(bundle.manifest.name, targets, cross_validated(observed, targets, opinions))
-    calibration = fit_calibration(observed.outputs, observed.truth(targets), opinions)
+    calibration = fit_calibration(observed.outputs, observed.truth(targets), targets, opinions)
     return Trained(revised(bundle, calibration=calibration), summary)
 
 
@@ -143,7 +153,7 @@ def _encoder_front(recipe: Recipe, corpus: Corpus, checkpoint: Path) -> tuple[Br
     return branch, {_ENCODER: export_encoder(network), _GAUSSIANS: gaussians_file([export_gaussians(network.pooling)])}
 
 
-def _manifest(recipe: Recipe, corpus: Corpus, branch: BranchSettings) -> Manifest:
+def _manifest(recipe: Recipe, corpus: Corpus, branch: BranchSettings, outputs: int) -> Manifest:
     phrases = PHRASES | recipe.phrases
     targets = [
         Target(name=name) if name == NO_EVENT else Target(name=name, phrase=phrases.get(name), prior=recipe.prior)
@@ -154,7 +164,7 @@ def _manifest(recipe: Recipe, corpus: Corpus, branch: BranchSettings) -> Manifes
         targets=targets,
         exclusive=recipe.exclusive,
         branches=[branch],
-        calibration=unit_calibration(len(targets)),
+        calibration=unit_calibration(len(targets), outputs),
         early_margin=recipe.early_margin,
         speakers=corpus.speakers,
     )

@@ -14,6 +14,8 @@ from cabinsense_tools.tables import read_table
 from cabinsense_tools.training.recipe import Recipe
 from cabinsense_tools.windows import recordings
 
+_LONG_SECONDS = 12
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -32,11 +34,12 @@ def keyed_corpus(key: list[Entry], channel: int | None = None) -> Corpus:
     return Corpus(len(entries), lambda rows: recordings([entries[row] for row in rows], channel), targets, speakers)
 
 
-def mixed_corpus(mixer: Mixer, size: int, far_fetched: bool) -> Corpus:
-    source = mixer.far_fetched() if far_fetched else mixer
+def mixed_corpus(mixer: Mixer, recipe: Recipe) -> Corpus:
+    size = recipe.windows + recipe.long_windows
+    source = mixer.far_fetched() if recipe.encoder and recipe.encoder.finishing_rounds else mixer
 
     def window(index: int) -> tuple[Entry, Samples]:
-        mixture = source.mix(index)
+        mixture = source.mix(index, _LONG_SECONDS if index >= recipe.windows else None)
         events = frozenset(mixture.spans or [NO_EVENT])
         return Entry(Path(), str(index), None, events, key_cells(mixture)), mixture.samples
 
@@ -48,8 +51,4 @@ def mixed_corpus(mixer: Mixer, size: int, far_fetched: bool) -> Corpus:
 def read_corpus(path: Path, recipe: Recipe, channel: int | None = None) -> Corpus:
     if "events" in read_table(path, ("path", "events"), SOURCE_COLUMNS).columns:
         return keyed_corpus(read_key(path), channel)
-    return mixed_corpus(
-        Mixer(read_sources(path), recipe.mixing),
-        recipe.windows,
-        bool(recipe.encoder and recipe.encoder.finishing_rounds),
-    )
+    return mixed_corpus(Mixer(read_sources(path), recipe.mixing), recipe)

@@ -53,6 +53,7 @@ class Recipe(Settings):
     early_margin: float = Field(default=4.0, ge=0)
     phrases: dict[str, str] = {}
     windows: int = Field(default=20_000, ge=50, description="How many to mix for the back end, from sources.")
+    long_windows: int = Field(default=0, ge=0, description="And how many more of 12 s.")
     mixing: MixSettings = MixSettings()
     features: FeatureSettings = FeatureSettings()
     encoder: EncoderRecipe | None = None

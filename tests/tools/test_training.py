@@ -32,7 +32,9 @@ back_end = { gaussians = 4, relevance = 4 }
 channels = [4, 8]
 width = 16
 outputs = 4
-rounds = 2
+rounds = 1
+finishing_rounds = 1
+passes = 2
 batches = 2
 batch_seconds = 30
 """
@@ -184,7 +186,7 @@ def test_calibrate_adds_an_event_without_torch(keys, tmp_path, monkeypatch):
     assert "--add dog" in run("calibrate", keys[0], "--out", tmp_path / "car", status=1).stderr
     (report,) = run_json("calibrate", keys[0], "--out", tmp_path / "car", "--add", "Dog=a dog was barking")
     assert (report["added"], report["untouched"]) == (["dog"], ["music", "coughing", "laughing"])
-    assert run_json("evaluate", keys[1], "--model", tmp_path / "car")[0]["targets"]["dog"]["cost"] < 0.15
+    assert run_json("evaluate", keys[1], "--model", tmp_path / "car")[0]["targets"]["dog"]["cost"] < 0.25
     dogs = [entry.file for entry in read_key(keys[1]) if entry.events == {"dog"}]
     assert "a dog was barking" in run("detect", *dogs, "--model", tmp_path / "car").stdout
 

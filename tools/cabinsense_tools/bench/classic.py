@@ -37,7 +37,8 @@ class _Peer:
 class LibrosaAndScikitLearn(_Peer):
     def __init__(self, detector: Detector) -> None:
         super().__init__(detector)
-        self._mel = librosa.filters.mel(sr=RATE, n_fft=512, n_mels=self._features.bands, htk=True, norm=None)
+        bands = {"n_mels": self._features.bands, "fmin": self._features.low_hz, "fmax": self._features.high_hz}
+        self._mel = librosa.filters.mel(sr=RATE, n_fft=512, htk=True, norm=None, **bands)  # type: ignore[arg-type]
         self._taper = np.hamming(self._features.frame_samples + 1)[:-1].astype(np.float32)
         self._gmm = GaussianMixture(len(self._weights), covariance_type="diag")
         self._gmm.weights_, self._gmm.means_ = self._weights, self._means
@@ -61,7 +62,7 @@ class KaldiAndNumpy(_Peer):
         frame, mel = options.frame_opts, options.mel_opts
         frame.dither, frame.preemph_coeff, frame.remove_dc_offset, frame.window_type = 0, 0, False, "hamming"
         frame.frame_length_ms = 1000 * self._features.frame_samples / RATE
-        mel.num_bins, mel.low_freq = self._features.bands, 0
+        mel.num_bins, mel.low_freq, mel.high_freq = self._features.bands, self._features.low_hz, self._features.high_hz
         self._terms = np.hstack([self._means / self._variances, -0.5 / self._variances]).T.copy()
         self._constants = np.log(self._weights) - 0.5 * (
             np.log(self._variances) + self._means**2 / self._variances

@@ -155,10 +155,10 @@ class _Scene:
         if loop and len(samples) < needed:
             rest = count(rng.uniform(0, 0.8)) if kind == "phone" else 0
             samples = np.pad(np.pad(samples, (0, rest)), (0, needed), "symmetric" if kind == NOISE else "wrap")
-        start = rng.integers(max(1, len(samples) - needed))
+        start = int(rng.integers(max(1, len(samples) - needed)))
         if kind not in (NOISE, "music", "speech"):  # these clips may hold long silences
-            start = np.clip(loud_moment(rng, samples) - rng.uniform(0.1, 0.6) * needed, 0, None)
-            start = int(min(start, max(0, len(samples) - needed)))
+            before_loud = loud_moment(rng, samples) - rng.uniform(0.1, 0.6) * needed
+            start = int(max(0, min(before_loud, len(samples) - needed)))
         sound = faded(self._replayed(samples[start : start + needed], speed, tempo)[:length])
         return variation.overdriven(rng, sound) if kind in _LASTING and self._sometimes(0.1) else sound
 

@@ -44,7 +44,7 @@ def inflected(rng: Generator, samples: Samples) -> Samples:
 
 
 def overdriven(rng: Generator, samples: Samples) -> Samples:
-    return np.tanh(normalised(samples) * log_uniform(rng, 1, 8))
+    return np.asarray(np.tanh(normalised(samples) * log_uniform(rng, 1, 8)))
 
 
 def spliced(rng: Generator, first: Samples, second: Samples) -> Samples:

@@ -18,6 +18,8 @@ from cabinsense.pipeline.kernels import Floats, Samples
 BLOCK_FRAMES = 1 << 17
 AUDIO_SUFFIXES = {".aif", ".opus", ".oga", *(f".{name.lower()}" for name in soundfile.available_formats())} - {".raw"}
 
+Block = Floats | NDArray[np.int16]
+
 
 @contextmanager
 def open_audio(path: Path, channel: int | None = None) -> Iterator[soundfile.SoundFile]:
@@ -68,10 +70,11 @@ def _check_length(path: Path, audio: soundfile.SoundFile) -> None:
             file.seek(start + size + size % 2)
 
 
-def blocks(audio: soundfile.SoundFile, count: int | None = None) -> Iterator[Floats]:
+def blocks(audio: soundfile.SoundFile, count: int | None = None) -> Iterator[Block]:
     """The next `count` frames, or all that are left, as (frames, channels)."""
     left = audio.frames if count is None else count
-    while left > 0 and len(block := audio.read(min(left, BLOCK_FRAMES), dtype="float32", always_2d=True)):
+    dtype = "int16" if audio.subtype == "PCM_16" else "float32"  # libsndfile's conversion is slower than ours
+    while left > 0 and len(block := audio.read(min(left, BLOCK_FRAMES), dtype=dtype, always_2d=True)):
         left -= len(block)
         yield block
 
@@ -97,8 +100,10 @@ def read_mono(path: Path) -> Samples:
         return recording.finish()
 
 
-def to_pcm(samples: Floats) -> NDArray[np.int16]:
+def to_pcm(samples: Block) -> NDArray[np.int16]:
     """Exact for samples that were 16-bit to begin with."""
+    if samples.dtype == np.int16:
+        return np.asarray(samples, np.int16)
     if not np.isfinite(samples).all():
         raise AudioError("the audio holds samples that are not finite numbers")
     return np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)

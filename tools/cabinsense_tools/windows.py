@@ -10,10 +10,10 @@ import soundfile
 
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError
-from cabinsense.pipeline.kernels import Floats, Samples
+from cabinsense.pipeline.kernels import Samples
 from cabinsense.result import Result
 from cabinsense.window import Window
-from cabinsense_tools.audio_files import BLOCK_FRAMES, Recording, blocks, open_audio
+from cabinsense_tools.audio_files import BLOCK_FRAMES, Block, Recording, blocks, open_audio
 from cabinsense_tools.keys import Entry
 from cabinsense_tools.progress import progress
 
@@ -22,7 +22,7 @@ _EXACT_SEEKING = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # a lossy decoder s
 
 
 class Sink(Protocol):
-    def push(self, chunk: Floats, /) -> None: ...
+    def push(self, chunk: Block, /) -> None: ...
 
 
 SomeSink = TypeVar("SomeSink", bound=Sink)

@@ -50,8 +50,8 @@ class Yamnet:
 def _decoded(drive: str) -> Iterator[Samples]:
     with soundfile.SoundFile(drive) as audio:
         resampler = soxr.ResampleStream(audio.samplerate, 16_000, 1)
-        while len(block := audio.read(1 << 17, dtype="float32")):
-            yield resampler.resample_chunk((block[:, 0] + block[:, 1]) * np.float32(0.5))
+        while len(block := audio.read(1 << 17, dtype="int16")):
+            yield resampler.resample_chunk(np.add(block[:, 0], block[:, 1], dtype=np.float32) * np.float32(0.5 / 32768))
 
 
 if __name__ == "__main__":

@@ -9,10 +9,9 @@ from pathlib import Path
 from cabinsense.client import Client
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, CabinsenseError
-from cabinsense.pipeline.kernels import Floats
 from cabinsense.result import Result
 from cabinsense.service.config import Config
-from cabinsense_tools.audio_files import to_pcm
+from cabinsense_tools.audio_files import Block, to_pcm
 from cabinsense_tools.keys import Entry
 from cabinsense_tools.replay.logs import LogOptions, find_log, read_log
 from cabinsense_tools.replay.sliding import Replayed, merged, sliding_entries
@@ -102,7 +101,7 @@ class _Upload:
             self._due = time.monotonic()
         return self._due
 
-    def push(self, chunk: Floats) -> None:
+    def push(self, chunk: Block) -> None:
         self._due, pcm = self._begin(chunk.shape[1]), to_pcm(chunk)
         step = round(_REAL_TIME_CHUNK_SECONDS * self._rate) if self._job.real_time else len(pcm)
         for start in range(0, len(pcm), step):

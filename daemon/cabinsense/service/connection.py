@@ -198,10 +198,9 @@ class Connection(asyncio.Protocol):
         announce = partial(self._send, "event")
         host = Host(daemon.detector, daemon.config.max_window, self._catch_up, announce, self._conclude)
         if isinstance(start, AudioStart):
-            self.session, self._overrun = UploadSession(host, start), False
+            self.session = UploadSession(host, start)
             return
         self.session = listener = MicrophoneSession(host, start, daemon.microphone, self._arrived)
-        self._overrun = False
         if was_queued:
             listener.lose_audio()
         daemon.microphone.attach(listener)

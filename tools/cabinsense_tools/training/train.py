@@ -60,7 +60,8 @@ def train(
     if calibration_key:
         labels = [entry.events for entry in calibration_key if entry.events]
         check_coverage(truth_of(labels, corpus.targets), corpus.targets, "the calibration windows")
-    if lacking := set(recipe.back_end.nuisance) - set(next(corpus.windows([0]))[0].cells):
+    nuisance = set(recipe.back_end.nuisance)
+    if nuisance and (lacking := nuisance - set(next(corpus.windows([0]))[0].cells)):
         raise SettingsError(f"the recipe's nuisance columns are not in the key: {', '.join(sorted(lacking))}")
     held_speakers = set() if calibration_key else set(corpus.speakers[_HELD_OUT - 1 :: _HELD_OUT])
 
@@ -83,10 +84,8 @@ def train(
         files[_HEAD] = fit.fit_head(vectors[~held], kept, corpus.targets, recipe.back_end)
 
     outputs = len(corpus.targets) * (1 + recipe.back_end.rivals)
-    bundle, opinions = (
-        Bundle(_manifest(recipe, corpus, branch, outputs), files),
-        own_outputs(len(corpus.targets), outputs),
-    )
+    bundle = Bundle(_manifest(recipe, corpus, branch, outputs), files)
+    opinions = own_outputs(len(corpus.targets), outputs)
     if calibration_key:
         return calibrate_on_key(bundle, calibration_key, channel, opinions)
     observed = Observed([entries[row] for row in np.flatnonzero(held)], [], Head(files[_HEAD])(vectors[held]))

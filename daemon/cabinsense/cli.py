@@ -64,15 +64,13 @@ def serve(
 
     import logging
 
-    import uvloop
-
     from cabinsense.service import server
     from cabinsense.service.config import read_config
 
     enabled = False if no_microphone else True if device else None
     options = {"socket": socket_path, "model": model, "enabled": enabled, "device": device, "channel": channel}
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    uvloop.run(server.serve(lambda: read_config(config_path).overridden(**options)))
+    server.serve(lambda: read_config(config_path).overridden(**options))
 
 
 @main.command()

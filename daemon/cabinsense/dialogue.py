@@ -10,11 +10,11 @@ from typing import Any, TypedDict, TypeVar
 
 from pydantic import BaseModel
 
-from cabinsense.errors import AudioError, CabinsenseError
+from cabinsense.errors import AudioError, CabinsenseError, Refusal
 from cabinsense.result import Result, Span, WindowId
 from cabinsense.service.address import default_socket
 from cabinsense.service.framing import PacketReader, encode
-from cabinsense.service.messages import REPLIES, Error, Notice, Refusal
+from cabinsense.service.messages import REPLIES, Error, Notice
 
 Reply = TypeVar("Reply", bound=BaseModel)
 Pcm = Any  # bytes, or an int16 array of (n,) or (n, channels)

@@ -22,6 +22,14 @@ class SettingsError(CabinsenseError, ValueError):
     """A setting that is unknown or out of range."""
 
 
+class Refusal(CabinsenseError):
+    """What the protocol's `error` message says."""
+
+    def __init__(self, code: str, text: str) -> None:
+        super().__init__(text)
+        self.code = code
+
+
 def describe(error: "ValidationError") -> str:
     """Pydantic's findings on one line, each with the key that it concerns."""
     findings = []

@@ -16,8 +16,8 @@ from support import FORMAT, ROOT, RawClient, eventually, need, run, run_json
 
 from cabinsense import AsyncClient, Client
 from cabinsense.dialogue import DaemonUnavailable
+from cabinsense.errors import Refusal
 from cabinsense.service.config import Config, read_config
-from cabinsense.service.messages import Refusal
 from cabinsense_tools.local_daemon import local_daemon
 
 SERVE = [sys.executable, "-m", "cabinsense", "serve"]

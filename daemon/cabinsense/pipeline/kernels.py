@@ -23,7 +23,7 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 def kernel(function: Function) -> Function:
     """Compile on first use, or load from the kernel cache. Kernels check no bounds: their callers must."""
-    dispatcher = numba.njit(fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher = numba.njit(fastmath=_FAST_MATH, error_model="numpy", nogil=True)(function)
     dispatcher._cache = KernelCache(function, inlined=(__name__, "cabinsense.pipeline.lanes"))
     return cast(Function, dispatcher)
 

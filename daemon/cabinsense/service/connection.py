@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, cast
 
 from pydantic import ValidationError
 
-from cabinsense.errors import AudioError, SettingsError, describe
+from cabinsense.errors import AudioError, Refusal, SettingsError, describe
 from cabinsense.result import Result, WindowId
 from cabinsense.service.framing import FramingError, Packet, PacketReader, encode
-from cabinsense.service.messages import REQUESTS, AudioStart, Error, Message, Refusal, Stop, WindowStart
+from cabinsense.service.gathering import Run
+from cabinsense.service.messages import REQUESTS, AudioStart, Error, Message, Stop, WindowStart
 from cabinsense.service.sessions import Host, MicrophoneSession, Session, UploadSession
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ class Connection(asyncio.Protocol):
         self._daemon, self._loop = daemon, asyncio.get_running_loop()
         self._reader = PacketReader()
         self._queued_bytes, self._received_bytes = queued_bytes, 0
-        self._chunks_to_hold = 0
         self._arrived = 0.0  # when the bytes now being served came
         self._stopped: float | None = None  # when the open window's stop came
         self._overrun = False  # the last window ended by itself, and its stop is still to come
@@ -38,6 +38,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._socket: int = transport.get_extra_info("socket").fileno()
         limit = self._daemon.config.max_connections
         if len(self._daemon.connections) >= limit:
             self._refuse("too_many_connections", f"the daemon already has its limit of {limit} connections")
@@ -48,10 +49,6 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._received_bytes += len(data)
         self._reader.buffer += data
-        # Woken with cold caches, even parsing costs much. So chunks like the last wait until they fill a block.
-        if self._chunks_to_hold > 1 and len(data) == self._reader.size and data.startswith(self._reader.line):
-            self._chunks_to_hold -= 1
-            return
         self._arrived = time.monotonic()
         self._serve(self._arrived)
 
@@ -75,7 +72,6 @@ class Connection(asyncio.Protocol):
 
     def close(self) -> None:
         """With a last result for an open window."""
-        self._catch_up()
         if self.session:
             self.session.abandon("cancelled")
         self._transport.close()
@@ -83,7 +79,7 @@ class Connection(asyncio.Protocol):
         self._stall = self._loop.call_later(STALL_SECONDS, self._transport.abort)
 
     def _serve(self, began: float) -> None:
-        reader, packet, self._chunks_to_hold = self._reader, None, 0
+        reader, packet = self._reader, None
         while reader.buffer and not (self._stopped or self._unread or self._transport.is_closing()):
             was_queued = self._received_bytes - len(reader.buffer) < self._queued_bytes
             try:
@@ -103,12 +99,8 @@ class Connection(asyncio.Protocol):
         if reader.buffer or self._at_end or self._unread:
             self._wait()
         elif packet and packet.type == "audio-chunk" and packet.payload and type(self.session) is UploadSession:
-            self._chunks_to_hold = math.ceil(self.session.bytes_wanted / len(packet.payload))
-
-    def _catch_up(self) -> None:
-        """Take in the chunks that are being held, before their window is ended from outside."""
-        if self._chunks_to_hold:
-            self._serve(math.inf)
+            chunks = math.ceil(self.session.bytes_wanted / len(packet.payload))
+            self._daemon.selector.expect(Run(self._socket, reader.line, reader.size, chunks, self.data_received))
 
     def _wait(self) -> None:
         """Nothing more can be served now: for a result, for the client to read, or for a message's rest."""
@@ -154,6 +146,8 @@ class Connection(asyncio.Protocol):
         try:
             if kind == "audio-chunk" and type(self.session) is UploadSession:
                 self.session.add(data, payload)
+                if self.session and self._reader.buffer:
+                    self.session.add(data, self._reader.repeated_payloads(self.session.bytes_wanted))
             elif kind not in REQUESTS:
                 raise Refusal("unknown_type", f'"{kind[:64]}" is not a request; these are: {", ".join(REQUESTS)}')
             else:
@@ -196,7 +190,7 @@ class Connection(asyncio.Protocol):
             raise Refusal("window_open", "this connection already has an open window")
         daemon = self._daemon
         announce = partial(self._send, "event")
-        host = Host(daemon.detector, daemon.config.max_window, self._catch_up, announce, self._conclude)
+        host = Host(daemon.detector, daemon.config.max_window, announce, self._conclude)
         if isinstance(start, AudioStart):
             self.session = UploadSession(host, start)
             return

@@ -1,21 +1,18 @@
 """Wyoming's framing: a line of JSON, then `data_length` bytes of more data and `payload_length` bytes of PCM."""
 
+import math
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from cabinsense.errors import CabinsenseError
+from cabinsense.errors import Refusal
 
 MAX_LINE_BYTES = 64 * 1024  # for the line, and again for the data that may follow it
 MAX_PAYLOAD_BYTES = 2 * 1024 * 1024
 
 
-class FramingError(CabinsenseError):
+class FramingError(Refusal):
     """After this, nobody can tell where the next message starts."""
-
-    def __init__(self, code: str, text: str) -> None:
-        super().__init__(text)
-        self.code = code
 
 
 class Packet(NamedTuple):
@@ -75,7 +72,7 @@ class PacketReader:
         self.buffer = bytearray()  # append to it; it always starts with the next packet
         self._searched = 0
         # Audio comes under the same line again and again, so the last one is not parsed twice.
-        self.line = bytearray()
+        self.line = b""
         self.size = 0  # of the last packet, with its line
         self._header: _Header | None = None
 
@@ -96,6 +93,18 @@ class PacketReader:
         self._searched, self.size = 0, end
         return Packet(kind, data, payload)
 
+    def repeated_payloads(self, wanted: int) -> bytes:
+        """Take the packets that differ from the last only in their payloads, until these hold `wanted` bytes."""
+        assert self._header
+        buffer, line, size, payloads = self.buffer, self.line, self.size, []
+        if self._header.payload_length and not self._header.data_length:
+            for start in range(0, len(buffer) - size + 1, size)[: math.ceil(wanted / self._header.payload_length)]:
+                if not buffer.startswith(line, start):
+                    break
+                payloads.append(buffer[start + len(line) : start + size])
+        del buffer[: len(payloads) * size]
+        return b"".join(payloads)
+
     def _read_header(self) -> bool:
         buffer = self.buffer
         while (end := buffer.find(b"\n", self._searched, MAX_LINE_BYTES) + 1) and buffer[:end].isspace():
@@ -103,7 +112,7 @@ class PacketReader:
             self._searched = 0
         self._searched = 0 if end else len(buffer)
         if end:
-            self._header, self.line = _parse_header(buffer[:end]), buffer[:end]
+            self._header, self.line = _parse_header(buffer[:end]), bytes(buffer[:end])
         elif len(buffer) >= MAX_LINE_BYTES:
             raise FramingError("too_large", f"a line is over the limit of {MAX_LINE_BYTES} bytes")
         return bool(end)

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 from pydantic.json_schema import models_json_schema
 
-from cabinsense.errors import CabinsenseError
 from cabinsense.result import Result, Seconds, Span, WindowId
 from cabinsense.settings import EventSettings
 
@@ -111,14 +110,6 @@ class Error(Message):
     code: str
     text: str
     id: WindowId | None = None
-
-
-class Refusal(CabinsenseError):
-    """What an `error` message says."""
-
-    def __init__(self, code: str, text: str) -> None:
-        super().__init__(text)
-        self.code = code
 
 
 REQUESTS: dict[str, type[Message]] = {

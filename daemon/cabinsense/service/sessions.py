@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cabinsense.detector import Detector
-from cabinsense.errors import AudioError
+from cabinsense.errors import AudioError, Refusal
 from cabinsense.manifest import RATE
 from cabinsense.pipeline.intake import BLOCK_SECONDS, check_channels
 from cabinsense.result import Result, Seconds, Span, Status
-from cabinsense.service.messages import AudioStart, Notice, Refusal, Start, WindowStart
+from cabinsense.service.messages import AudioStart, Notice, Start, WindowStart
 from cabinsense.service.microphone import Block, Microphone
 from cabinsense.window import LOOK_SECONDS
 
@@ -33,7 +33,6 @@ class Host:
 
     detector: Detector
     limit: Seconds
-    catch_up: Callable[[], None]
     announce: Callable[[Notice], None]
     conclude: Callable[[Result], None]
 
@@ -58,7 +57,6 @@ class Session:
         self._end(self.window.abandon(status))
 
     def _time_out(self) -> None:
-        self._host.catch_up()
         self.window.flag("timed_out")
         self.stop(None, time.monotonic())
 

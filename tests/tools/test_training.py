@@ -25,7 +25,7 @@ from cabinsense_tools.training.recipe import RECIPES, BackEndRecipe, read_recipe
 TINY_ENCODER = """
 name = "tiny"
 windows = 100
-mixing = { wide = true, synthetic_clips = 3 }
+mixing = { wide = true, far_fetched = true, synthetic_clips = 3 }
 features = { bands = 32, contrast = true }
 back_end = { gaussians = 4, relevance = 4 }
 [encoder]

@@ -30,12 +30,12 @@ _clock_gettime = types.ExternalFunction("clock_gettime", types.intc(types.intc, 
 
 
 class Run(NamedTuple):
-    """What a connection expects next: `count` messages of `size` bytes that begin with `line`."""
+    """What a connection expects next: so many `messages` of `size` bytes that begin with `line`."""
 
     socket: int
     line: bytes
     size: int
-    count: int
+    messages: int
     deliver: Callable[[bytes], None]
 
 
@@ -87,7 +87,7 @@ class GatheringSelector(selectors.DefaultSelector):
         if ready := super().select(0):  # or a client that never pauses would shut the others out
             return ready
         self._watched[0] = run.socket
-        seconds, wanted = min(timeout or math.inf, _LONGEST_SECONDS), min(run.size * run.count, _ROOM_BYTES)
+        seconds, wanted = min(timeout or math.inf, _LONGEST_SECONDS), min(run.size * run.messages, _ROOM_BYTES)
         if filled := _gather(self._watched, run.line, run.size, wanted, seconds, *self._scratch):
             asyncio.get_running_loop().call_soon(run.deliver, self._scratch[1][:filled].tobytes())
         return []

@@ -31,9 +31,15 @@ _STAND_INS = {
     OTHER: {"car_signal": 0.12},
     NOISE: {"road": 0.65},
 }
-_FAR_STAND_INS = _STAND_INS | {"music": {"song": 0.35}, "siren": {"siren": 0.35, "street_sirens": 0.4}}
-_FAR_SPEEDS = {"music": 1.7, "phone": 1.5}
+_WIDE_STAND_INS = _STAND_INS | {
+    "music": {"song": 0.3},
+    "phone": {"bell": 0.09, "beeper": 0.11, "ringtone": 0.18},
+    "siren": {"siren": 0.3, "street_sirens": 0.45},
+}
 _SPEEDS = {"music": 1.3, "phone": 1.3, "siren": 1.2, "speech": 1.17, "coughing": 1.25, "laughing": 1.25}
+# Pitch and pace are much of what tells a ringtone from music, so only far-fetched mixtures change them a lot.
+_WIDE_SPEEDS = _SPEEDS | {"music": 1.15, "phone": 1.12}
+_FAR_SPEEDS = _SPEEDS | {"music": 1.45, "phone": 1.35}
 
 
 class MixSettings(Settings):
@@ -42,7 +48,7 @@ class MixSettings(Settings):
     far_fetched: bool = Field(default=False, description="Music, phones and sirens further from their recordings.")
     cars: int | None = Field(default=None, ge=1, description="Without it, each window has a car of its own.")
     synthetic_clips: int = Field(default=200, ge=1, description="How many of each synthetic sound to make.")
-    sound_font: Path | None = Field(default=None, description="A General MIDI font, for rendered music.")
+    sound_font: Path | list[Path] = Field(default=[], description="General MIDI fonts, for rendered music.")
 
 
 @dataclass
@@ -61,15 +67,16 @@ class Mixer:
         self.settings = settings
         self.recorded = recorded_pools(sources)
         speech = self.recorded["speech"]
-        self.synthetic = synthetic_pools(speech, settings.seed, settings.synthetic_clips, settings.sound_font)
+        fonts = settings.sound_font if isinstance(settings.sound_font, list) else [settings.sound_font]
+        self.synthetic = synthetic_pools(speech, settings.seed, settings.synthetic_clips, fonts)
         self.others = sorted(self.recorded[OTHER].groups) if OTHER in self.recorded else []
         self.events = [e for e in EVENTS if e in self.recorded or e in ("talking", "phone", "siren")]
         self.events += sorted(set(self.recorded) - {*EVENTS, "speech", OTHER, NOISE})
 
-    def far_fetched(self) -> "Mixer":
-        """A twin that shares the clips."""
+    def faithful(self) -> "Mixer":
+        """A twin that shares the clips, and is not far-fetched."""
         twin = copy(self)
-        twin.settings = self.settings.model_copy(update={"far_fetched": True})
+        twin.settings = self.settings.model_copy(update={"far_fetched": False})
         return twin
 
     def load(self) -> None:
@@ -132,7 +139,7 @@ class _Scene:
         mixer = self._mixer
         stand_ins = {
             name: share
-            for name, share in (_FAR_STAND_INS if self._far else _STAND_INS).get(kind, {}).items()
+            for name, share in (_WIDE_STAND_INS if self._wide else _STAND_INS).get(kind, {}).items()
             if name in mixer.synthetic
         }
         pools, shares = [mixer.synthetic[name] for name in stand_ins], list(stand_ins.values())
@@ -145,7 +152,7 @@ class _Scene:
         return self._pool(kind).draw(self._rng)
 
     def _speed(self, kind: str) -> float:
-        most = (_SPEEDS | _FAR_SPEEDS if self._far else _SPEEDS).get(kind, 1.35)
+        most = (_FAR_SPEEDS if self._far else _WIDE_SPEEDS if self._wide else _SPEEDS).get(kind, 1.35)
         return log_uniform(self._rng, 1 / most, most)
 
     def _excerpt(self, samples: Samples, kind: str, length: int, loop: bool = False) -> Samples:
@@ -194,7 +201,7 @@ class _Scene:
             sound = self._utterance(passenger, rng.uniform(0.45, 1))
         else:
             sound = self._lasting(event) if event in _LASTING else self._burst(event)
-        if event == "phone" and rng.random() < (0.8 if self._far else 0.6):  # a small loudspeaker, perhaps in a pocket
+        if event == "phone" and rng.random() < 0.6:  # a small loudspeaker, perhaps in a pocket
             colour *= high_pass(log_uniform(rng, 250, 1000)) * low_pass(log_uniform(rng, 2500, 16000))
         if event == "siren":  # through the glass
             colour *= low_pass(log_uniform(rng, 700, 6000), int(rng.integers(1, 3))) * high_pass(200)
@@ -207,17 +214,19 @@ class _Scene:
         rng, samples = self._rng, self._clip(event).samples()
         whole = rng.random() < (0.65 if event == "phone" else 0.85) * min(1, count(6) / self._length)
         length = self._length if whole else min(self._length, count(rng.uniform(1.2, 5)))
-        if event == "phone" and self._sometimes(0.15):
+        if event == "phone" and self._far and rng.random() < 0.15:
             samples = variation.looped(rng, samples)
         sound = self._excerpt(samples, event, length, loop=True)
+        if self._far and rng.random() < 0.35:
+            sound = variation.EFFECTS[rng.integers(len(variation.EFFECTS))](rng, sound)
 
         def add_layer(clip: Clip, kind: str, decibels: float) -> None:
             layer = self._excerpt(clip.samples(), kind, length)
             add_at(sound, layer * (sound.std() * gain(decibels) / (layer.std() + 1e-9)), 0)
 
-        if event != "phone" and self._sometimes(0.3 if self._far else 0.15):
+        if event != "phone" and self._sometimes(0.25):
             add_layer(self._clip(event), event, rng.uniform(-10, 0))
-        if event == "music" and rng.random() < (0.45 if self._far else 0.3):
+        if event == "music" and rng.random() < (0.4 if self._wide else 0.3):
             add_layer(self._mixer.synthetic["singing"].draw(rng), "speech", rng.uniform(-5, 7))
         return trimmed(sound) if event == "phone" else sound
 

@@ -1,5 +1,6 @@
 """A recipe and labelled windows in, a bundle out."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from cabinsense.errors import CabinsenseError, SettingsError
 from cabinsense.manifest import BranchSettings, EncoderSettings, LikelihoodRatioSettings, Manifest, StatisticsSettings
 from cabinsense.pipeline.branch import BranchStream, Front, Head
 from cabinsense.pipeline.features import whole_frames
-from cabinsense.pipeline.kernels import Doubles, Floats
+from cabinsense.pipeline.kernels import Doubles, Floats, Samples
 from cabinsense.result import NO_EVENT
 from cabinsense.settings import Target
 from cabinsense_tools.evaluation.summary import Summary
@@ -64,37 +65,39 @@ def train(
     if nuisance and (lacking := nuisance - set(next(corpus.windows([0]))[0].cells)):
         raise SettingsError(f"the recipe's nuisance columns are not in the key: {', '.join(sorted(lacking))}")
     held_speakers = set() if calibration_key else set(corpus.speakers[_HELD_OUT - 1 :: _HELD_OUT])
+    held: list[int] = []
 
-    def is_held(index: int, entry: Entry) -> bool:
-        return entry.speaker in held_speakers if held_speakers else not calibration_key and index % _HELD_OUT == 0
+    def kept(task: str) -> Iterator[tuple[Entry, Samples]]:
+        """The windows for the back end. The others' numbers go to `held`."""
+        for index, (entry, samples) in enumerate(progress(corpus.windows(range(corpus.size)), task, corpus.size)):
+            if entry.speaker in held_speakers if held_speakers else not calibration_key and index % _HELD_OUT == 0:
+                held.append(index)
+            else:
+                yield entry, samples
 
     branch, files = _encoder_front(recipe, corpus, checkpoint) if recipe.encoder else _plain_front(recipe, corpus)
     if recipe.back_end.kind == "ubm":
         ubm = Front(branch, files).mixtures[0]
-        windows = enumerate(progress(corpus.windows(range(corpus.size)), "adapting", corpus.size))
-        frames = ((e, whole_frames(recipe.features, samples)) for at, (e, samples) in windows if not is_held(at, e))
+        frames = ((entry, whole_frames(recipe.features, samples)) for entry, samples in kept("adapting"))
         adapted = fit.adapt_to_targets(ubm, frames, corpus.targets, recipe.back_end.relevance)
         files |= {_GAUSSIANS: gaussians_file([ubm, *adapted]), _HEAD: fit.identity_head(len(adapted))}
-    needs_vectors = recipe.back_end.kind == "svm" or not calibration_key
-    entries, vectors = _vectors(Front(branch, files), corpus, corpus.size if needs_vectors else 0)
-    held = np.array([is_held(*pair) for pair in enumerate(entries)], bool)
-    if recipe.back_end.kind == "svm":
-        kept = [entry for entry, out in zip(entries, held, strict=True) if not out]
-        check_coverage(truth_of([entry.events for entry in kept], corpus.targets), corpus.targets, "the SVMs")
-        files[_HEAD] = fit.fit_head(vectors[~held], kept, corpus.targets, recipe.back_end)
+    else:
+        entries, vectors = _vectors(Front(branch, files), kept("supervectors"))
+        check_coverage(truth_of([entry.events for entry in entries], corpus.targets), corpus.targets, "the SVMs")
+        files[_HEAD] = fit.fit_head(vectors, entries, corpus.targets, recipe.back_end)
 
     outputs = len(corpus.targets) * (1 + recipe.back_end.rivals)
     bundle = Bundle(_manifest(recipe, corpus, branch, outputs), files)
     opinions = own_outputs(len(corpus.targets), outputs)
     if calibration_key:
         return calibrate_on_key(bundle, calibration_key, channel, opinions)
-    observed = Observed([entries[row] for row in np.flatnonzero(held)], [], Head(files[_HEAD])(vectors[held]))
-    return _calibrate(bundle, observed, opinions)
+    entries, vectors = _vectors(Front(branch, files), progress(corpus.windows(held), "calibration", len(held)))
+    return _calibrate(bundle, Observed(entries, [], Head(files[_HEAD])(vectors)), opinions)
 
 
-def _vectors(front: Front, corpus: Corpus, count: int) -> tuple[list[Entry], Floats]:
+def _vectors(front: Front, windows: Iterable[tuple[Entry, Samples]]) -> tuple[list[Entry], Floats]:
     entries, vectors = [], []
-    for entry, samples in progress(corpus.windows(range(count)), "supervectors", count):
+    for entry, samples in windows:
         stream = BranchStream(front)
         stream.push(samples, last=True)
         entries.append(entry)

@@ -128,10 +128,17 @@ def test_it_starts_with_nowhere_to_write():
         assert client.describe().model == "cabin"
 
 
-def test_warmup_fills_the_cache_or_says_why_not(monkeypatch, tmp_path):
+def test_warmup_fills_the_cache_or_says_why_not(monkeypatch, tmp_path, phone):
     command = [sys.executable, "-m", "cabinsense", "warmup"]
     subprocess.run(command, env={"CABINSENSE_CACHE": str(tmp_path)}, check=True)
-    assert list(tmp_path.glob("*.kernel"))
+    warmed = set(tmp_path.glob("*.kernel"))
+    with local_daemon("--no-microphone", env={"CABINSENSE_CACHE": str(tmp_path)}) as started:
+        with Client(started.socket) as client:
+            for rate, channels in ((16_000, 1), (48_000, 2)):
+                client.start_audio(rate, channels, early=True)
+                client.send(phone)
+                assert client.stop().status == "ok"
+        assert set(tmp_path.iterdir()) == warmed != set()
     monkeypatch.setenv("CABINSENSE_CACHE", "/dev/null/cache")
     assert "cannot write" in run("warmup", status=1).stderr
 

@@ -22,6 +22,7 @@ Pcm = Any  # bytes, or an int16 array of (n,) or (n, channels)
 RETRY_SECONDS = 0.05
 RECEIVE_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 16
+_PLAIN_STOPS = {kind: encode(kind) for kind in ("window-stop", "audio-stop")}
 
 
 class DaemonUnavailable(CabinsenseError, ConnectionError):
@@ -99,7 +100,8 @@ class Dialogue:
         return b"".join(encode("audio-chunk", None, flat[start : start + _CHUNK_BYTES]) for start in starts)
 
     def stop(self, speech: Span | None) -> bytes:
-        return encode(self._stop_type or "window-stop", {"speech": speech})
+        kind = self._stop_type or "window-stop"
+        return _PLAIN_STOPS[kind] if speech is None else encode(kind, {"speech": speech})
 
     def receive(self, data: bytes) -> None:
         if not data:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cabinsense.errors import AudioError, CabinsenseError, SettingsError
 from cabinsense.pipeline.branch import BranchStream
-from cabinsense.pipeline.decisions import Policy
+from cabinsense.pipeline.decisions import Findings, Policy
 from cabinsense.pipeline.intake import Intake
 from cabinsense.pipeline.kernels import Floats, Samples
 from cabinsense.pipeline.scoring import Model
@@ -108,16 +108,13 @@ class Window:
             return self._result("too_short")
         if not self._intake.has_signal:
             return self._result("no_signal")
-        scores = self._model.scores([vector[None] for vector in self.vectors()])[0].round(5).tolist()
-        result = self._result("ok")
-        result.events, result.explanation = self._policy.decide(scores, self._spans, speech, margin)
-        return result
+        return self._result("ok", *self._policy.decide(self._model.scores(self.vectors()), self._spans, speech, margin))
 
-    def _result(self, status: Status) -> Result:
+    def _result(self, status: Status, events: Findings | None = None, explanation: str | None = None) -> Result:
         flags: list[Flag] = ["clipped"] if self._intake.is_clipped else []
         flags += [flag for flag in self._flags if flag not in flags]
-        name = self._model.manifest.name
-        return Result(id=self.id, status=status, model=name, duration=self.duration, flags=flags)
+        window = {"id": self.id, "model": self._model.manifest.name, "duration": self.duration, "flags": flags}
+        return Result.model_validate(window | {"status": status, "events": events or {}, "explanation": explanation})
 
     def _spans(self, event: str) -> list[Span]:
         for stream in self._streams:

@@ -81,9 +81,9 @@ def test_statistics_agree_with_scikit_learn(samples, gaussians):
         statistics.add(part)
     posteriors = model.predict_proba(frames.astype(float))
     counts = posteriors.sum(axis=0)
-    np.testing.assert_allclose(statistics.counts, counts, atol=1e-3)
     adapted = (posteriors.T @ frames + 3 * model.means_) / (counts[:, None] + 3)
-    np.testing.assert_allclose(statistics.shifts(3, np.ones_like(adapted)), adapted - model.means_, atol=1e-3)
+    expected = np.append(adapted - model.means_, counts / (counts + 3))
+    np.testing.assert_allclose(statistics.supervector(3, np.ones_like(adapted), True), expected, atol=1e-3)
 
 
 def test_likelihood_ratios_agree_with_scikit_learn(samples):

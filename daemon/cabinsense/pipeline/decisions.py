@@ -8,10 +8,11 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from cabinsense.errors import SettingsError, describe
-from cabinsense.result import NO_EVENT, EventResult, Span
+from cabinsense.result import NO_EVENT, Span
 from cabinsense.settings import DecisionSettings, EventSettings, Target
 
 EventChanges = Mapping[str, EventSettings | Mapping[str, Any]]
+Findings = dict[str, dict[str, Any]]  # the fields of each EventResult; a Result builds them all in one call
 
 
 @dataclass(frozen=True)
@@ -54,21 +55,17 @@ class Policy:
         spans_of: Callable[[str], list[Span]],
         speech: Span | None = None,
         margin: float = 0.0,
-    ) -> tuple[dict[str, EventResult], str | None]:
+    ) -> tuple[Findings, str | None]:
         """Each target's result, and the explanation. `margin` raises every threshold."""
         detected = self._detected(scores, margin)
         spans = {target.name: spans_of(target.name) for target in detected}
-        events = {}
+        events: Findings = {}
         for target, score in zip(self.targets, scores, strict=True):
             name, overlaps = target.name, None
             # An event that was detected but has no spans may or may not overlap, so it does not say.
             if speech and name != NO_EVENT and spans.get(name) != []:
                 overlaps = any(start < speech[1] and end > speech[0] for start, end in spans.get(name, []))
-            events[name] = EventResult(
-                detected=not detected if name == NO_EVENT else name in spans,
-                score=score,
-                spans=spans.get(name, []),
-                overlaps=overlaps,
-            )
-        phrases = [t.phrase or t.name for t in detected if events[t.name].overlaps is not False]
+            found = not detected if name == NO_EVENT else name in spans
+            events[name] = {"detected": found, "score": score, "spans": spans.get(name, []), "overlaps": overlaps}
+        phrases = [t.phrase or t.name for t in detected if events[t.name]["overlaps"] is not False]
         return events, self.conjunction.join(phrases) or None

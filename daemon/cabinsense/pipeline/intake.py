@@ -16,9 +16,10 @@ from cabinsense.pipeline.lanes import LANES, largest, load, maximum, splat
 MIN_RATE, MAX_RATE = 4_000, 384_000
 MAX_CHANNELS = 64
 # Waking the kernels and the encoder costs more than a little audio does, so they run once a block.
-BLOCK_SECONDS = 0.64
+# A longer one would leave more to do at the release.
+BLOCK_SECONDS = 0.96
 
-_BLOCKS_AT_ONCE = 8  # of a long chunk, so that its intermediate arrays stay small
+_BLOCKS_AT_ONCE = 6  # of a long chunk, so that its intermediate arrays stay small
 _FULL_SCALE = 0.999
 _CLIPPED_SHARE = 0.0005
 _LOUDEST = 64.0  # beyond any headroom: such floats were scaled as integers

@@ -76,13 +76,17 @@ def accumulate(frames: Frames, centre: Floats, table: Floats, totals: Doubles) -
 
 
 @kernel
-def _adapt(totals: Doubles, offsets: Doubles, relevance: float, scales: Doubles, out: Doubles) -> None:
+def _adapt(totals: Doubles, offsets: Doubles, relevance: float, scales: Doubles, out: Floats) -> None:
+    """The scaled shifts into `out`, and after them the occupancies if it has room."""
+    width = offsets.shape[1]
     for gaussian in range(len(offsets)):
         count = totals[0, gaussian]
         shrink = 1 / max(count + relevance, 1e-10)
-        for value in range(offsets.shape[1]):
+        for value in range(width):
             deviation = totals[value + 1, gaussian] - count * offsets[gaussian, value]
-            out[gaussian, value] = deviation * shrink * scales[gaussian, value]
+            out[gaussian * width + value] = deviation * shrink * scales[gaussian, value]
+        if len(out) > offsets.size:
+            out[offsets.size + gaussian] = count * shrink
 
 
 class Mixture:
@@ -129,13 +133,11 @@ class Statistics:
     def add(self, frames: Frames) -> None:
         self.mixture.accumulate_into(frames, self._totals)
 
-    @property
-    def counts(self) -> Doubles:
-        """N, (Gaussians,)."""
-        return self._totals[0, : len(self.mixture.weights)]
+    def supervector(self, relevance: float, scales: Doubles, occupancy: bool = False) -> Floats:
+        """How far MAP adaptation moves each mean, (F - N·mean) / (N + relevance), times `scales` and in one row.
 
-    def shifts(self, relevance: float, scales: Doubles) -> Doubles:
-        """How far MAP adaptation moves each mean, times `scales`: (F - N·mean) / (N + relevance)."""
-        shifts = np.empty(scales.shape)
-        _adapt(self._totals, self.mixture.offsets, float(relevance), scales, shifts)
-        return shifts
+        With `occupancy`, each Gaussian's N / (N + relevance) follows.
+        """
+        vector = np.empty(scales.size + occupancy * len(scales), np.float32)
+        _adapt(self._totals, self.mixture.offsets, float(relevance), scales, vector)
+        return vector

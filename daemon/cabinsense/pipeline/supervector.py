@@ -18,10 +18,7 @@ class Supervector:
     def vector(self) -> Floats:
         statistics, mixture, settings = self._statistics, self._statistics.mixture, self._settings
         scales = mixture.kl_scales if settings.kl_scaling else mixture.inverse_deviations
-        parts = [statistics.shifts(settings.relevance, scales).ravel()]
-        if settings.occupancy:
-            parts.append(statistics.counts / (statistics.counts + (settings.relevance + 1e-10)))
-        return np.concatenate(parts, dtype=np.float32)
+        return statistics.supervector(settings.relevance, scales, settings.occupancy)
 
 
 class LikelihoodRatios:

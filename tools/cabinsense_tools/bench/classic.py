@@ -10,7 +10,7 @@ from sklearn.mixture import GaussianMixture
 
 from cabinsense.detector import Detector
 from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Doubles, Floats, Frames, Samples
+from cabinsense.pipeline.kernels import Floats, Frames, Samples
 
 _GATHERED_SAMPLES = 2560  # 160 ms
 
@@ -29,9 +29,9 @@ class _Peer:
         bands = self._features.bands
         self._filter = np.eye(bands, k=-1, dtype=np.float32) - np.eye(bands, k=1, dtype=np.float32)
 
-    def _scores(self, counts: Floats, sums: Floats) -> Doubles:
+    def _scores(self, counts: Floats, sums: Floats) -> list[float]:
         supervector = self._scale * (sums - counts[:, None] * self._means) / (counts[:, None] + self._relevance)
-        return self._model.scores([supervector.reshape(1, -1).astype(np.float32, copy=False)])
+        return self._model.scores([supervector.ravel().astype(np.float32, copy=False)])
 
 
 class LibrosaAndScikitLearn(_Peer):
@@ -44,7 +44,7 @@ class LibrosaAndScikitLearn(_Peer):
         self._gmm.weights_, self._gmm.means_ = self._weights, self._means
         self._gmm.precisions_cholesky_ = 1 / np.sqrt(self._variances)
 
-    def __call__(self, chunks: Iterable[Samples]) -> Doubles:
+    def __call__(self, chunks: Iterable[Samples]) -> list[float]:
         (samples,), hop = chunks, self._features.hop_samples
         spectrum = librosa.stft(
             samples, n_fft=512, hop_length=hop, win_length=len(self._taper), window=self._taper, center=False
@@ -68,7 +68,7 @@ class KaldiAndNumpy(_Peer):
             np.log(self._variances) + self._means**2 / self._variances
         ).sum(1)
 
-    def __call__(self, chunks: Iterable[Samples]) -> Doubles:
+    def __call__(self, chunks: Iterable[Samples]) -> list[float]:
         bank, done = kaldi.OnlineFbank(self._options), 0
         counts, sums = np.zeros_like(self._weights), np.zeros_like(self._means)
         for block in _gathered(chunks):

@@ -43,7 +43,7 @@ def bench(
             "scoring": library.scoring_rows(windows, peer),
             "kernels": library.kernel_rows(windows[0]),
             "latency": daemon.latency_rows(audio, peer, some(500)),
-            "real-time": daemon.real_time_rows(windows[: some(5)], microphone),
+            "real-time": daemon.real_time_rows(windows[: some(10)], microphone),
             "replay": commands.replay_rows(audio, yamnet, 60 * scale),
             "soak": daemon.soak_rows(windows, some(100_000)),
         }

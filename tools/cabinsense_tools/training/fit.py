@@ -44,8 +44,8 @@ def adapt_to_targets(
     for entry, frames in windows:
         for event in entry.events:
             statistics[event].add(frames)
-    shifts = (own.shifts(relevance, np.ones_like(ubm.means)) for own in statistics.values())
-    return [Mixture(ubm.weights, ubm.means + shift, ubm.variances) for shift in shifts]
+    shifts = (own.supervector(relevance, np.ones_like(ubm.means)) for own in statistics.values())
+    return [Mixture(ubm.weights, ubm.means + shift.reshape(ubm.means.shape), ubm.variances) for shift in shifts]
 
 
 def fit_svms(vectors: Floats, truth: Truth, svm_c: float) -> tuple[Doubles, Doubles]:

@@ -36,9 +36,15 @@ _WIDE_STAND_INS = _STAND_INS | {
     "phone": {"bell": 0.09, "beeper": 0.11, "ringtone": 0.18},
     "siren": {"siren": 0.3, "street_sirens": 0.45},
 }
+_FINISHING_STAND_INS = _WIDE_STAND_INS | {
+    "music": {"song": 0.33},
+    "phone": {"bell": 0.09, "beeper": 0.11, "ringtone": 0.22},
+    "siren": {"siren": 0.35, "street_sirens": 0.28},
+}
+_FINISHING_WEIGHTS = {"music": 1.5, "phone": 1.5, "siren": 2.3}
 _SPEEDS = {"music": 1.3, "phone": 1.3, "siren": 1.2, "speech": 1.17, "coughing": 1.25, "laughing": 1.25}
 # Pitch and pace are much of what tells a ringtone from music, so only far-fetched mixtures change them a lot.
-_WIDE_SPEEDS = _SPEEDS | {"music": 1.15, "phone": 1.12}
+_WIDE_SPEEDS = _SPEEDS | {"music": 1.15, "phone": 1.12, "siren": 1.3}
 _FAR_SPEEDS = _SPEEDS | {"music": 1.45, "phone": 1.35}
 
 
@@ -64,7 +70,7 @@ class Mixture:
 
 class Mixer:
     def __init__(self, sources: Table, settings: MixSettings) -> None:
-        self.settings = settings
+        self.settings, self.finishing = settings, False
         self.recorded = recorded_pools(sources)
         speech = self.recorded["speech"]
         fonts = settings.sound_font if isinstance(settings.sound_font, list) else [settings.sound_font]
@@ -73,10 +79,10 @@ class Mixer:
         self.events = [e for e in EVENTS if e in self.recorded or e in ("talking", "phone", "siren")]
         self.events += sorted(set(self.recorded) - {*EVENTS, "speech", OTHER, NOISE})
 
-    def faithful(self) -> "Mixer":
-        """A twin that shares the clips, and is not far-fetched."""
+    def for_finishing(self) -> "Mixer":
+        """A twin that shares the clips. It keeps tunes near their own pitch and pace, and dwells on the hard events."""
         twin = copy(self)
-        twin.settings = self.settings.model_copy(update={"far_fetched": False})
+        twin.finishing = True
         return twin
 
     def load(self) -> None:
@@ -97,7 +103,9 @@ class Mixer:
         room = Cabin.draw(np.random.default_rng([self.settings.seed, cabin, 1]))
         scene = _Scene(self, rng, room, count(seconds or self.draw_seconds(rng)))
         shares = [0.17, 0.58, 0.23, 0.02] if self.settings.wide else [0.14, 0.76, 0.1, 0]
-        events = rng.choice(self.events, rng.choice(4, p=shares), replace=False)
+        weights = np.array([_FINISHING_WEIGHTS.get(event, 1) for event in self.events])
+        odds = weights / weights.sum() if self.finishing else None
+        events = rng.choice(self.events, rng.choice(4, p=shares), replace=False, p=odds)
         mixture = scene.play([str(event) for event in events])
         mixture.cabin = cabin
         return mixture
@@ -108,7 +116,8 @@ class _Scene:
 
     def __init__(self, mixer: Mixer, rng: Generator, cabin: Cabin, length: int) -> None:
         self._mixer, self._rng, self._cabin, self._length = mixer, rng, cabin, length
-        self._wide, self._far = mixer.settings.wide, mixer.settings.far_fetched
+        self._wide, self._far = mixer.settings.wide, mixer.settings.far_fetched and not mixer.finishing
+        self._stand_ins = _FINISHING_STAND_INS if mixer.finishing else _WIDE_STAND_INS if self._wide else _STAND_INS
         self._out = Mixture(np.zeros(length, np.float32))
 
     def play(self, events: list[str]) -> Mixture:
@@ -137,11 +146,7 @@ class _Scene:
 
     def _pool(self, kind: str) -> Pool:
         mixer = self._mixer
-        stand_ins = {
-            name: share
-            for name, share in (_WIDE_STAND_INS if self._wide else _STAND_INS).get(kind, {}).items()
-            if name in mixer.synthetic
-        }
+        stand_ins = {name: share for name, share in self._stand_ins.get(kind, {}).items() if name in mixer.synthetic}
         pools, shares = [mixer.synthetic[name] for name in stand_ins], list(stand_ins.values())
         if kind in mixer.recorded:
             pools.append(mixer.recorded[kind])
@@ -217,7 +222,7 @@ class _Scene:
         if event == "phone" and self._far and rng.random() < 0.15:
             samples = variation.looped(rng, samples)
         sound = self._excerpt(samples, event, length, loop=True)
-        if self._far and rng.random() < 0.35:
+        if self._mixer.settings.far_fetched and rng.random() < 0.35:
             sound = variation.EFFECTS[rng.integers(len(variation.EFFECTS))](rng, sound)
 
         def add_layer(clip: Clip, kind: str, decibels: float) -> None:

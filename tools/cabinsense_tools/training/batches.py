@@ -40,7 +40,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         seconds = self._mixer.draw_seconds(np.random.default_rng([self._mixer.settings.seed, number, 2]))
         first = _FIRST_INDEX + number * _BATCH_ROOM
         size = min(round(self._recipe.batch_seconds / max(seconds, 2)), _BATCH_ROOM)
-        mixer = self._mixer.faithful() if number >= self._recipe.rounds * self._recipe.batches else self._mixer
+        mixer = self._mixer.for_finishing() if number >= self._recipe.rounds * self._recipe.batches else self._mixer
         mixtures = [mixer.mix(first + offset, seconds) for offset in range(size)]
         examples = zip(*map(self._example, mixtures), strict=True)
         frames, labels, activity, shares = (np.array(part, np.float16) for part in examples)

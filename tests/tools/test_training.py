@@ -25,7 +25,7 @@ from cabinsense_tools.training.recipe import RECIPES, BackEndRecipe, read_recipe
 TINY_ENCODER = """
 name = "tiny"
 windows = 100
-mixing = { wide = true, far_fetched = true, synthetic_clips = 3 }
+mixing = { wide = true, synthetic_clips = 3 }
 features = { bands = 32, contrast = true }
 back_end = { gaussians = 4, relevance = 4 }
 [encoder]
@@ -75,8 +75,7 @@ def test_mixing_is_seeded_and_labels_what_it_placed(sources, keys, tmp_path):
 def test_rendered_music_and_singing_make_sound(sources):
     need("fluidsynth", packages="fluidsynth fluid-soundfont-gm")
     settings = read_recipe("cabin").mixing.model_copy(update={"synthetic_clips": 3})
-    one_font = MixSettings.model_validate(settings.model_dump() | {"sound_font": str(settings.sound_font[0])})
-    for name, pool in Mixer(read_sources(sources), one_font).synthetic.items():
+    for name, pool in Mixer(read_sources(sources), settings).synthetic.items():
         assert all(clip.samples().std() > 100 for clip in pool.clips), name
         assert len({clip.samples().tobytes() for clip in pool.clips}) == 3
 

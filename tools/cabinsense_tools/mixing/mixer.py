@@ -31,21 +31,9 @@ _STAND_INS = {
     OTHER: {"car_signal": 0.12},
     NOISE: {"road": 0.65},
 }
-_WIDE_STAND_INS = _STAND_INS | {
-    "music": {"song": 0.3},
-    "phone": {"bell": 0.09, "beeper": 0.11, "ringtone": 0.18},
-    "siren": {"siren": 0.3, "street_sirens": 0.45},
-}
-_FINISHING_STAND_INS = _WIDE_STAND_INS | {
-    "music": {"song": 0.33},
-    "phone": {"bell": 0.09, "beeper": 0.11, "ringtone": 0.22},
-    "siren": {"siren": 0.35, "street_sirens": 0.28},
-}
-_FINISHING_WEIGHTS = {"music": 1.5, "phone": 1.5, "siren": 2.3}
+_FAR_STAND_INS = _STAND_INS | {"music": {"song": 0.35}, "siren": {"siren": 0.35, "street_sirens": 0.4}}
+_FAR_SPEEDS = {"music": 1.7, "phone": 1.5}
 _SPEEDS = {"music": 1.3, "phone": 1.3, "siren": 1.2, "speech": 1.17, "coughing": 1.25, "laughing": 1.25}
-# Pitch and pace are much of what tells a ringtone from music, so only far-fetched mixtures change them a lot.
-_WIDE_SPEEDS = _SPEEDS | {"music": 1.15, "phone": 1.12, "siren": 1.3}
-_FAR_SPEEDS = _SPEEDS | {"music": 1.45, "phone": 1.35}
 
 
 class MixSettings(Settings):
@@ -54,7 +42,7 @@ class MixSettings(Settings):
     far_fetched: bool = Field(default=False, description="Music, phones and sirens further from their recordings.")
     cars: int | None = Field(default=None, ge=1, description="Without it, each window has a car of its own.")
     synthetic_clips: int = Field(default=200, ge=1, description="How many of each synthetic sound to make.")
-    sound_font: Path | list[Path] = Field(default=[], description="General MIDI fonts, for rendered music.")
+    sound_font: Path | None = Field(default=None, description="A General MIDI font, for rendered music.")
 
 
 @dataclass
@@ -70,19 +58,18 @@ class Mixture:
 
 class Mixer:
     def __init__(self, sources: Table, settings: MixSettings) -> None:
-        self.settings, self.finishing = settings, False
+        self.settings = settings
         self.recorded = recorded_pools(sources)
         speech = self.recorded["speech"]
-        fonts = settings.sound_font if isinstance(settings.sound_font, list) else [settings.sound_font]
-        self.synthetic = synthetic_pools(speech, settings.seed, settings.synthetic_clips, fonts)
+        self.synthetic = synthetic_pools(speech, settings.seed, settings.synthetic_clips, settings.sound_font)
         self.others = sorted(self.recorded[OTHER].groups) if OTHER in self.recorded else []
         self.events = [e for e in EVENTS if e in self.recorded or e in ("talking", "phone", "siren")]
         self.events += sorted(set(self.recorded) - {*EVENTS, "speech", OTHER, NOISE})
 
-    def for_finishing(self) -> "Mixer":
-        """A twin that shares the clips. It keeps tunes near their own pitch and pace, and dwells on the hard events."""
+    def far_fetched(self) -> "Mixer":
+        """A twin that shares the clips."""
         twin = copy(self)
-        twin.finishing = True
+        twin.settings = self.settings.model_copy(update={"far_fetched": True})
         return twin
 
     def load(self) -> None:
@@ -103,9 +90,7 @@ class Mixer:
         room = Cabin.draw(np.random.default_rng([self.settings.seed, cabin, 1]))
         scene = _Scene(self, rng, room, count(seconds or self.draw_seconds(rng)))
         shares = [0.17, 0.58, 0.23, 0.02] if self.settings.wide else [0.14, 0.76, 0.1, 0]
-        weights = np.array([_FINISHING_WEIGHTS.get(event, 1) for event in self.events])
-        odds = weights / weights.sum() if self.finishing else None
-        events = rng.choice(self.events, rng.choice(4, p=shares), replace=False, p=odds)
+        events = rng.choice(self.events, rng.choice(4, p=shares), replace=False)
         mixture = scene.play([str(event) for event in events])
         mixture.cabin = cabin
         return mixture
@@ -116,8 +101,7 @@ class _Scene:
 
     def __init__(self, mixer: Mixer, rng: Generator, cabin: Cabin, length: int) -> None:
         self._mixer, self._rng, self._cabin, self._length = mixer, rng, cabin, length
-        self._wide, self._far = mixer.settings.wide, mixer.settings.far_fetched and not mixer.finishing
-        self._stand_ins = _FINISHING_STAND_INS if mixer.finishing else _WIDE_STAND_INS if self._wide else _STAND_INS
+        self._wide, self._far = mixer.settings.wide, mixer.settings.far_fetched
         self._out = Mixture(np.zeros(length, np.float32))
 
     def play(self, events: list[str]) -> Mixture:
@@ -146,7 +130,11 @@ class _Scene:
 
     def _pool(self, kind: str) -> Pool:
         mixer = self._mixer
-        stand_ins = {name: share for name, share in self._stand_ins.get(kind, {}).items() if name in mixer.synthetic}
+        stand_ins = {
+            name: share
+            for name, share in (_FAR_STAND_INS if self._far else _STAND_INS).get(kind, {}).items()
+            if name in mixer.synthetic
+        }
         pools, shares = [mixer.synthetic[name] for name in stand_ins], list(stand_ins.values())
         if kind in mixer.recorded:
             pools.append(mixer.recorded[kind])
@@ -157,7 +145,7 @@ class _Scene:
         return self._pool(kind).draw(self._rng)
 
     def _speed(self, kind: str) -> float:
-        most = (_FAR_SPEEDS if self._far else _WIDE_SPEEDS if self._wide else _SPEEDS).get(kind, 1.35)
+        most = (_SPEEDS | _FAR_SPEEDS if self._far else _SPEEDS).get(kind, 1.35)
         return log_uniform(self._rng, 1 / most, most)
 
     def _excerpt(self, samples: Samples, kind: str, length: int, loop: bool = False) -> Samples:
@@ -206,7 +194,7 @@ class _Scene:
             sound = self._utterance(passenger, rng.uniform(0.45, 1))
         else:
             sound = self._lasting(event) if event in _LASTING else self._burst(event)
-        if event == "phone" and rng.random() < 0.6:  # a small loudspeaker, perhaps in a pocket
+        if event == "phone" and rng.random() < (0.8 if self._far else 0.6):  # a small loudspeaker, perhaps in a pocket
             colour *= high_pass(log_uniform(rng, 250, 1000)) * low_pass(log_uniform(rng, 2500, 16000))
         if event == "siren":  # through the glass
             colour *= low_pass(log_uniform(rng, 700, 6000), int(rng.integers(1, 3))) * high_pass(200)
@@ -219,19 +207,17 @@ class _Scene:
         rng, samples = self._rng, self._clip(event).samples()
         whole = rng.random() < (0.65 if event == "phone" else 0.85) * min(1, count(6) / self._length)
         length = self._length if whole else min(self._length, count(rng.uniform(1.2, 5)))
-        if event == "phone" and self._far and rng.random() < 0.15:
+        if event == "phone" and self._sometimes(0.15):
             samples = variation.looped(rng, samples)
         sound = self._excerpt(samples, event, length, loop=True)
-        if self._mixer.settings.far_fetched and rng.random() < 0.35:
-            sound = variation.EFFECTS[rng.integers(len(variation.EFFECTS))](rng, sound)
 
         def add_layer(clip: Clip, kind: str, decibels: float) -> None:
             layer = self._excerpt(clip.samples(), kind, length)
             add_at(sound, layer * (sound.std() * gain(decibels) / (layer.std() + 1e-9)), 0)
 
-        if event != "phone" and self._sometimes(0.25):
+        if event != "phone" and self._sometimes(0.3 if self._far else 0.15):
             add_layer(self._clip(event), event, rng.uniform(-10, 0))
-        if event == "music" and rng.random() < (0.4 if self._wide else 0.3):
+        if event == "music" and rng.random() < (0.45 if self._far else 0.3):
             add_layer(self._mixer.synthetic["singing"].draw(rng), "speech", rng.uniform(-5, 7))
         return trimmed(sound) if event == "phone" else sound
 

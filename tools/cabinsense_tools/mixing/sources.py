@@ -75,7 +75,7 @@ def recorded_pools(table: Table) -> dict[str, Pool]:
     return pools
 
 
-def synthetic_pools(speech: Pool, seed: int, size: int, sound_fonts: list[Path]) -> dict[str, Pool]:
+def synthetic_pools(speech: Pool, seed: int, size: int, sound_font: Path | None) -> dict[str, Pool]:
     makers: dict[str, Callable[[Generator], Samples]] = {
         "road": synthesis.road_noise,
         "siren": synthesis.siren,
@@ -95,12 +95,13 @@ def synthetic_pools(speech: Pool, seed: int, size: int, sound_fonts: list[Path])
         from cabinsense_tools.mixing import midi
 
         rng = np.random.default_rng([seed, batch, *name.encode()])
-        return midi.render(rng, getattr(midi, name), min(size, _MIDI_BATCH), sound_fonts[batch % len(sound_fonts)])
+        assert sound_font
+        return midi.render(rng, getattr(midi, name), min(size, _MIDI_BATCH), sound_font)
 
     def play(name: str, index: int) -> Samples:
         return rendered(name, index // _MIDI_BATCH)[index % _MIDI_BATCH]
 
-    sources = dict.fromkeys(makers, make) | dict.fromkeys(["song", "ringtone"] if sound_fonts else [], play)
+    sources = dict.fromkeys(makers, make) | dict.fromkeys(["song", "ringtone"] if sound_font else [], play)
     return {
         name: Pool([Clip(f"{name}:{index}", partial(source, name, index)) for index in range(size)])
         for name, source in sources.items()

@@ -123,16 +123,15 @@ def street_sirens(rng: Generator) -> Samples:
         pitch = log_uniform(rng, 350, 1500) * np.exp(
             rng.uniform(0.08, 0.3) * wander(rng, length, rng.uniform(0.15, 0.4))
         )
-        pitch = _siren_pitch(rng) if rng.random() < 0.4 else pitch
+        pitch = _siren_pitch(rng) if rng.random() < 0.3 else pitch
         out += tone(pitch, _timbre(rng)) * np.exp(0.4 * wander(rng, length, 6)).astype("f") * gain(-rng.uniform(0, 9))
     level = float(out.std())
-    if rng.random() < 0.5:
+    if rng.random() < 0.6:
         blown = np.convolve(wander(rng, length, rng.uniform(0.4, 2)) > rng.uniform(-1.2, 0.2), np.hanning(400), "same")
         for hertz in log_uniform(rng, 130, 450) * rng.uniform(1, 1.5, rng.integers(1, 3)):
             horn = tone(hertz * (1 - 0.002 * time), rng.lognormal(0, 0.6, 16)) * blown.astype("f")
-            out += horn * (level * gain(rng.uniform(-10, 10)) / (horn.std() + 1e-9))
-    traffic = shaped(white(rng, length), [rng.uniform(400, 1500), 8000], [0, -rng.uniform(5, 35)])
-    out += traffic * (level * gain(rng.uniform(-15, 11)) / traffic.std())
+            out += horn * (level * gain(rng.uniform(-10, 6)) / (horn.std() + 1e-9))
+    out += shaped(white(rng, length), [500, 8000], [0, -rng.uniform(5, 25)]) * level * gain(rng.uniform(-20, 4))
     return _in_a_street(rng, out)
 
 

@@ -22,7 +22,7 @@ class EncoderRecipe(Settings):
     dilations: list[int] = [1, 2, 4, 8, 16]
     outputs: int = Field(default=32, ge=1)
     rounds: int = Field(ge=1, description="Each round mixes new windows, and ends with a checkpoint.")
-    finishing_rounds: int = Field(default=0, ge=0, description="Last rounds, which dwell on the hard events.")
+    finishing_rounds: int = Field(default=0, ge=0, description="Further rounds, on far-fetched mixtures.")
     batches: int = Field(default=128, ge=1, description="New batches in a round.")
     passes: int = Field(default=3, ge=1, description="How often a round's batches are used.")
     batch_seconds: float = Field(default=128, ge=30)

@@ -81,6 +81,8 @@ def test_statistics_agree_with_scikit_learn(samples, gaussians):
         statistics.add(part)
     posteriors = model.predict_proba(frames.astype(float))
     counts = posteriors.sum(axis=0)
+    occupancy = statistics.supervector(1e4, np.ones_like(model.means_), True)[-gaussians:].astype(float)
+    np.testing.assert_allclose(1e4 * occupancy / (1 - occupancy), counts, atol=1e-3)
     adapted = (posteriors.T @ frames + 3 * model.means_) / (counts[:, None] + 3)
     expected = np.append(adapted - model.means_, counts / (counts + 3))
     np.testing.assert_allclose(statistics.supervector(3, np.ones_like(adapted), True), expected, atol=1e-3)

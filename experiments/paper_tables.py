@@ -21,13 +21,14 @@ from splits import is_held_out, write_rows
 
 from cabinsense.bundle import read_bundle
 from cabinsense.detector import Detector
+from cabinsense.pipeline.scoring import Calibrator
 from cabinsense_tools.bench.yamnet import patches
 from cabinsense_tools.cli import main
 from cabinsense_tools.keys import Entry, read_key
 from cabinsense_tools.mixing.sources import read_sources
 from cabinsense_tools.outputs import write_text
 from cabinsense_tools.progress import progress
-from cabinsense_tools.training.calibration import calibrated, cross_validated, fit_calibration
+from cabinsense_tools.training.calibration import cross_validated, fit_calibration
 from cabinsense_tools.training.fusion import joined
 from cabinsense_tools.training.observed import Observed, observe
 from cabinsense_tools.windows import answered, recordings
@@ -78,7 +79,7 @@ def costs(targets: list[str], opinions: list[np.ndarray], see: Callable[[str], O
     for name, windows in (("devtest", devtest), ("dev", dev)):
         figures[name] = windows.summary("", targets, cross_validated(windows, targets, opinions)).cavg
     for name, windows in (("known", known), ("new", new), ("entire", entire)):
-        figures[name] = windows.summary("", targets, calibrated(calibration, windows.outputs)).cavg
+        figures[name] = windows.summary("", targets, Calibrator(calibration)(windows.outputs)).cavg
     return figures
 
 

@@ -60,4 +60,4 @@ def test_the_benchmark_runs_and_its_classic_peers_compute_our_scores(phone):
         assert peer(paper)([samples]) == pytest.approx(ours, abs=0.1)
     parts = [f"--only={part}" for part in ("scoring", "kernels", "latency", "replay", "soak")]
     rows = run_json("bench", CLIPS, "--yamnet", SHARED / "peers" / "yamnet.tflite", "--scale", 0.004, *parts)
-    assert sum(row["ratio"] is not None for row in rows) == 9
+    assert sum(row["ratio"] is not None for row in rows) == 11

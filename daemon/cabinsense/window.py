@@ -47,6 +47,11 @@ class Window:
         """The RMS level of the blocks computed so far, in dB below full scale; None in digital silence."""
         return self._intake.level_db
 
+    @property
+    def samples_wanted(self) -> int:
+        """How much more audio completes a block. Until then, `push` computes nothing."""
+        return self._intake.wanted
+
     def push(self, chunk: ArrayLike) -> None:
         """Take floats in [-1, 1] or int16, (n,) or (n, channels). The chunk may be reused afterwards."""
         if self._ended:

@@ -41,6 +41,15 @@ def test_chunking_never_changes_a_result(detector, phone, cuts, rate):
     assert result.events["phone"].spans == whole.events["phone"].spans
 
 
+def test_a_block_is_computed_when_the_wanted_samples_have_come(cabin, phone):
+    window = cabin.window()
+    first = window.samples_wanted
+    window.push(phone[: first - 1])
+    assert (window.samples_wanted, window.level_db) == (1, None)
+    window.push(phone[first - 1 : first])
+    assert 1 < window.samples_wanted < first and window.level_db < 0
+
+
 def test_a_window_owes_nothing_to_earlier_or_simultaneous_ones(detector, phone):
     alone, other, window = detector.detect(phone, 22050), detector.window(22050), detector.window(22050)
     for chunk, noise in zip(np.split(phone, 8), np.split(clip("siren"), 8), strict=True):

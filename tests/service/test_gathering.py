@@ -24,6 +24,7 @@ def wait_for(*pieces, other=None):
 
     async def one_wait():
         handed = []
+        asyncio.get_running_loop().add_reader(far, lambda: None)  # as a transport would be, but leaving the bytes
         for piece in pieces:
             near.send(piece)
         if other:

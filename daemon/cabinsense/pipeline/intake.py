@@ -15,8 +15,9 @@ from cabinsense.pipeline.lanes import LANES, largest, load, maximum, splat
 
 MIN_RATE, MAX_RATE = 4_000, 384_000
 MAX_CHANNELS = 64
-# Waking the kernels and the encoder costs more than a little audio does, so they run once a block.
-# A longer one would leave more to do at the release.
+# Waking the kernels and the encoder costs as much as two seconds of audio do, so they run once a block. A longer one
+# leaves more to do at the release; but the first is longer, since that also has the start and the release to pay for.
+FIRST_BLOCK_SECONDS = 2.88
 BLOCK_SECONDS = 0.96
 
 _BLOCKS_AT_ONCE = 6  # of a long chunk, so that its intermediate arrays stay small
@@ -83,7 +84,7 @@ class Intake:
         check_rate(rate)
         self._channel, self._deliver = channel, deliver
         self._resampler = soxr.ResampleStream(rate, RATE, 1) if rate != RATE else None
-        self._block = round(BLOCK_SECONDS * rate)
+        self._block, self._later_block = round(FIRST_BLOCK_SECONDS * rate), round(BLOCK_SECONDS * rate)
         self._buffer: Floats = np.empty(0, np.float32)
         self._filled, self._scale = 0, 1.0
         self._dtype: np.dtype[Any] = np.dtype(np.float32)
@@ -102,6 +103,11 @@ class Intake:
     @property
     def level_db(self) -> float | None:
         return 10 * math.log10(self._energy / self._measured) if self._energy else None
+
+    @property
+    def wanted(self) -> int:
+        """With fewer samples than these, `push` only gathers."""
+        return self._block - self._filled
 
     def push(self, chunk: NDArray[Any]) -> None:
         if chunk.dtype != self._dtype or chunk.shape[1:] != self._layout:
@@ -123,7 +129,7 @@ class Intake:
         """Deliver what has gathered, and with `last` also what the resampler holds back."""
         if not (self._filled or last):
             return
-        gathered, self._filled = self._buffer[: self._filled], 0
+        gathered, self._filled, self._block = self._buffer[: self._filled], 0, self._later_block
         samples = self._mono(gathered)
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, last)
@@ -138,8 +144,8 @@ class Intake:
         self.drain()
         self._dtype, self._layout = chunk.dtype, chunk.shape[1:]
         self._scale = 1 / 32768 if chunk.dtype == np.int16 else 1.0
-        blocks = min(_BLOCKS_AT_ONCE, len(chunk) // self._block + 2)
-        self._buffer = np.empty((blocks * self._block, *self._layout), np.float32)
+        size = min(_BLOCKS_AT_ONCE * self._later_block, self._block + len(chunk))
+        self._buffer = np.empty((size, *self._layout), np.float32)
 
     def _mono(self, gathered: Floats) -> Samples:
         if gathered.ndim == 2 and (self._channel is not None or gathered.shape[1] == 1):

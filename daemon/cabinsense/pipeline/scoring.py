@@ -4,17 +4,31 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cabinsense.manifest import Manifest
+from cabinsense.manifest import Calibration, Manifest
 from cabinsense.pipeline.branch import Front, Head
 from cabinsense.pipeline.kernels import Doubles, Floats, kernel
 
 
 @kernel
-def _calibrate(outputs: Floats, matrix: Doubles, scores: Doubles) -> None:
-    """Add the product to `scores`. At a release, BLAS is cold and would take far longer."""
-    for target in range(len(scores)):
-        for output in range(len(outputs)):
-            scores[target] += matrix[target, output] * outputs[output]
+def _add_products(outputs: Floats | Doubles, matrix: Doubles, scores: Doubles) -> None:
+    """At a release, BLAS is cold and would take far longer."""
+    for window in range(len(scores)):
+        for target in range(len(matrix)):
+            for output in range(matrix.shape[1]):
+                scores[window, target] += matrix[target, output] * outputs[window, output]
+
+
+class Calibrator:
+    def __init__(self, calibration: Calibration) -> None:
+        self._matrix, self._offset = np.array(calibration.matrix), np.array([calibration.offset])
+
+    def __call__(self, outputs: Floats | Doubles) -> Doubles:
+        """From (windows, outputs) to (windows, targets) of log-likelihood ratios."""
+        if outputs.shape[1] != self._matrix.shape[1]:  # the kernel checks no bounds
+            raise ValueError(f"the heads give {outputs.shape[1]} outputs; calibration takes {self._matrix.shape[1]}")
+        scores = self._offset.repeat(len(outputs), axis=0)
+        _add_products(outputs, self._matrix, scores)
+        return scores
 
 
 class Model:
@@ -22,8 +36,7 @@ class Model:
         self.manifest = manifest
         self.fronts = [Front(branch, files) for branch in manifest.branches]
         self._heads = [Head(files[branch.head]) for branch in manifest.branches]
-        self._matrix = np.array(manifest.calibration.matrix)
-        self._offset = np.array(manifest.calibration.offset)
+        self._calibrate = Calibrator(manifest.calibration)
 
     def outputs(self, vectors: Sequence[Floats]) -> Floats:
         """From each branch's (windows, values) to all heads' outputs side by side."""
@@ -31,8 +44,5 @@ class Model:
 
     def scores(self, vectors: Sequence[Floats]) -> list[float]:
         """From one window's vector for each branch to its calibrated scores."""
-        outputs, scores = self.outputs([vector[None] for vector in vectors])[0], self._offset.copy()
-        if len(outputs) != self._matrix.shape[1]:
-            raise ValueError(f"the heads give {len(outputs)} outputs, not the calibration's {self._matrix.shape[1]}")
-        _calibrate(outputs, self._matrix, scores)
-        return [round(score, 5) for score in scores.tolist()]
+        scores = self._calibrate(self.outputs([vector[None] for vector in vectors]))
+        return [round(score, 5) for score in scores.tolist()[0]]

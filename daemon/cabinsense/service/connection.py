@@ -1,7 +1,6 @@
 """One client: its messages in order, and its one window at a time."""
 
 import asyncio
-import math
 import time
 from functools import partial
 from typing import TYPE_CHECKING, cast
@@ -99,7 +98,7 @@ class Connection(asyncio.Protocol):
         if reader.buffer or self._at_end or self._unread:
             self._wait()
         elif packet and packet.type == "audio-chunk" and packet.payload and type(self.session) is UploadSession:
-            chunks = math.ceil(self.session.bytes_wanted / len(packet.payload))
+            chunks = reader.packets_holding(self.session.bytes_wanted)
             self._daemon.selector.expect(Run(self._socket, reader.line, reader.size, chunks, self.data_received))
 
     def _wait(self) -> None:
@@ -146,8 +145,8 @@ class Connection(asyncio.Protocol):
         try:
             if kind == "audio-chunk" and type(self.session) is UploadSession:
                 self.session.add(data, payload)
-                if self.session and self._reader.buffer:
-                    self.session.add(data, self._reader.repeated_payloads(self.session.bytes_wanted))
+                if self.session and (more := self._reader.repeated_payloads(self.session.bytes_wanted)):
+                    self.session.add(data, more)
             elif kind not in REQUESTS:
                 raise Refusal("unknown_type", f'"{kind[:64]}" is not a request; these are: {", ".join(REQUESTS)}')
             else:

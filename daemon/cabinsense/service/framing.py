@@ -93,12 +93,16 @@ class PacketReader:
         self._searched, self.size = 0, end
         return Packet(kind, data, payload)
 
+    def packets_holding(self, wanted: int) -> int:
+        """How many packets like the last hold `wanted` bytes of payload; 0 if it had none."""
+        length = self._header.payload_length if self._header else 0
+        return length and math.ceil(wanted / length)
+
     def repeated_payloads(self, wanted: int) -> bytes:
         """Take the packets that differ from the last only in their payloads, until these hold `wanted` bytes."""
-        assert self._header
         buffer, line, size, payloads = self.buffer, self.line, self.size, []
-        if self._header.payload_length and not self._header.data_length:
-            for start in range(0, len(buffer) - size + 1, size)[: math.ceil(wanted / self._header.payload_length)]:
+        if self._header and not self._header.data_length:
+            for start in range(0, len(buffer) - size + 1, size)[: self.packets_holding(wanted)]:
                 if not buffer.startswith(line, start):
                     break
                 payloads.append(buffer[start + len(line) : start + size])

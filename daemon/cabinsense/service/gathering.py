@@ -5,8 +5,9 @@ then costs more than the audio's features do. This decides only when bytes are h
 """
 
 import asyncio
+import ctypes
 import math
-import select
+import os
 import selectors
 import time
 from collections.abc import Callable
@@ -16,23 +17,25 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from cabinsense.pipeline.kernels import Indices, helper, kernel
+from cabinsense.pipeline.intake import FIRST_BLOCK_SECONDS
+from cabinsense.pipeline.kernels import Indices, helper, waiting_kernel
 
-_LONGEST_SECONDS = 1.0  # after which a slow or stalled client's bytes are handed over anyway
+_LONGEST_SECONDS = FIRST_BLOCK_SECONDS + 0.1  # after which a slow or stalled client's bytes are handed over anyway
 _ROOM_BYTES = 1 << 18
 
 Bytes = NDArray[np.uint8]
 
-_POLLFD = np.dtype([("fd", np.intc), ("events", np.short), ("revents", np.short)])
-_poll = types.ExternalFunction("poll", types.intc(types.voidptr, types.ulong, types.intc))
+_epoll_wait = types.ExternalFunction("epoll_wait", types.intc(types.intc, types.voidptr, types.intc, types.intc))
 _read = types.ExternalFunction("read", types.intp(types.intc, types.voidptr, types.uintp))
-_clock_gettime = types.ExternalFunction("clock_gettime", types.intc(types.intc, types.voidptr))
+_timerfd_settime = types.ExternalFunction(
+    "timerfd_settime", types.intc(types.intc, types.intc, types.voidptr, types.uintp)
+)
 
 
 class Run(NamedTuple):
     """What a connection expects next: so many `messages` of `size` bytes that begin with `line`."""
 
-    socket: int
+    socket: int  # which the loop is watching for input
     line: bytes
     size: int
     messages: int
@@ -40,41 +43,57 @@ class Run(NamedTuple):
 
 
 @helper
-def _now(timespec: Indices) -> float:
-    _clock_gettime(time.CLOCK_MONOTONIC, timespec.ctypes)
-    return float(timespec[0] + timespec[1] * 1e-9)
+def _set_timer(timer: int, seconds: float, itimerspec: Indices) -> None:
+    """At 0 it is stopped, and no longer readable."""
+    itimerspec[:2] = 0
+    itimerspec[2], itimerspec[3] = divmod(math.ceil(seconds * 1e9), 1_000_000_000)
+    _timerfd_settime(timer, 0, itimerspec.ctypes, 0)
 
 
-@kernel
+@helper
+def _begin_with(line: bytes, size: int, room: Bytes, old: int, filled: int) -> bool:
+    """Whether the messages in `room` do, as far as the bytes after the `old` ones show."""
+    for start in range(old - old % size, filled, size):
+        for at in range(start, min(start + len(line), filled)):
+            if room[at] != line[at - start]:
+                return False
+    return True
+
+
+@waiting_kernel
 def _gather(
-    watched: NDArray[np.intc], line: bytes, size: int, wanted: int, seconds: float, timespec: Indices, room: Bytes
+    epoll: int, timer: int, socket: int, line: bytes, size: int, wanted: int, seconds: float, room: Bytes
 ) -> int:
-    """Read from the first of two descriptors into `room` until something needs Python. Returns the bytes read."""
-    filled, deadline = 0, _now(timespec) + seconds
-    while filled < wanted and seconds > 0:
-        # The socket does not block, so the read fails if it was the other descriptor that ended the wait.
-        _poll(watched.ctypes, 2, math.ceil(seconds * 1000))
-        count = _read(watched[0], room[filled:].ctypes, len(room) - filled)
+    """Read from `socket` into `room` until something needs Python. Returns the bytes read."""
+    filled, scratch = 0, np.empty(4, np.int64)  # holds an itimerspec, or two epoll events
+    _set_timer(timer, seconds, scratch)  # once, since a timeout on every wait costs a tenth more
+    while filled < wanted and _epoll_wait(epoll, scratch.ctypes, 2, -1) == 1:
+        # The socket does not block, so the read fails if the one event was another descriptor's.
+        count = _read(socket, room[filled:].ctypes, len(room) - filled)
         if count <= 0:
             break
-        for start in range(filled - filled % size, filled + count, size):
-            for at in range(start, min(start + len(line), filled + count)):
-                if room[at] != line[at - start]:
-                    return int(filled + count)
-        filled, seconds = filled + count, deadline - _now(timespec)
+        filled += count
+        if not _begin_with(line, size, room, filled - count, filled):
+            break
+    _set_timer(timer, 0.0, scratch)
     return filled
 
 
-class GatheringSelector(selectors.DefaultSelector):
+class GatheringSelector(selectors.EpollSelector):
     def __init__(self) -> None:
         super().__init__()
         self._run: Run | None = None
-        # The selector's own descriptor is readable whenever the loop has something else to do.
-        self._watched = np.array([(self.fileno(), select.POLLIN, 0)] * 2, _POLLFD).view(np.intc)
-        self._scratch = np.zeros(2, np.int64), np.empty(_ROOM_BYTES, np.uint8)
+        self._room = np.empty(_ROOM_BYTES, np.uint8)
+        self._timer: int = ctypes.CDLL(None).timerfd_create(time.CLOCK_MONOTONIC, os.O_CLOEXEC)
+        self.register(self._timer, selectors.EVENT_READ)  # it runs only inside `_gather`, so the loop never sees it
+
+    def close(self) -> None:
+        if self.get_map():
+            os.close(self._timer)
+        super().close()
 
     def compile(self) -> None:
-        _gather(self._watched, b"", 1, 0, 0.0, *self._scratch)
+        _gather(self.fileno(), self._timer, -1, b"", 1, 0, 0.0, self._room)
 
     def expect(self, run: Run) -> None:
         """Holds for the loop's next wait only."""
@@ -84,10 +103,8 @@ class GatheringSelector(selectors.DefaultSelector):
         run, self._run = self._run, None
         if run is None or timeout == 0:
             return super().select(timeout)
-        if ready := super().select(0):  # or a client that never pauses would shut the others out
-            return ready
-        self._watched[0] = run.socket
         seconds, wanted = min(timeout or math.inf, _LONGEST_SECONDS), min(run.size * run.messages, _ROOM_BYTES)
-        if filled := _gather(self._watched, run.line, run.size, wanted, seconds, *self._scratch):
-            asyncio.get_running_loop().call_soon(run.deliver, self._scratch[1][:filled].tobytes())
-        return []
+        if filled := _gather(self.fileno(), self._timer, run.socket, run.line, run.size, wanted, seconds, self._room):
+            asyncio.get_running_loop().call_soon(run.deliver, self._room[:filled].tobytes())
+            return []
+        return super().select(0)

@@ -46,7 +46,8 @@ class Daemon:
     def count(self, result: Result, level_db: float | None, latency: Seconds | None) -> None:
         self._windows[result.status] += 1
         self._events.update(result.detected)
-        self._level_db = level_db
+        if result.status != "cancelled":  # its audio may never have been measured
+            self._level_db = level_db
         if latency:
             self._latencies.append(latency)
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, Refusal
 from cabinsense.manifest import RATE
-from cabinsense.pipeline.intake import BLOCK_SECONDS, check_channels
+from cabinsense.pipeline.intake import check_channels
 from cabinsense.result import Result, Seconds, Span, Status
 from cabinsense.service.messages import AudioStart, Notice, Start, WindowStart
 from cabinsense.service.microphone import Block, Microphone
@@ -84,7 +84,7 @@ class UploadSession(Session):
         super().__init__(host, start, start.rate, start.channel, host.limit + _UPLOAD_GRACE_SECONDS)
         self._format = {"rate": start.rate, "width": start.width, "channels": start.channels}
         self._channels, self._frame_bytes = start.channels, start.width * start.channels
-        self._block_bytes = round((LOOK_SECONDS if start.early else BLOCK_SECONDS) * start.rate) * self._frame_bytes
+        self._block_bytes = self._next_block_bytes()
         self._bytes_left = round(host.limit * start.rate) * self._frame_bytes
         self._gathered = bytearray()  # appending bytes is the least that a chunk can cost
 
@@ -125,6 +125,11 @@ class UploadSession(Session):
         pcm, self._gathered = self._gathered, self._gathered[whole:]
         if whole:
             self._push(np.frombuffer(pcm, "<i2", whole // 2).reshape(-1, self._channels))
+            self._block_bytes = self._next_block_bytes()
+
+    def _next_block_bytes(self) -> int:
+        samples = round(LOOK_SECONDS * self._rate) if self._start.early else self.window.samples_wanted
+        return samples * self._frame_bytes
 
 
 class MicrophoneSession(Session):

@@ -17,6 +17,7 @@ import numpy as np
 from cabinsense.client import Client
 from cabinsense.errors import CabinsenseError
 from cabinsense.manifest import RATE
+from cabinsense.pipeline.intake import BLOCK_SECONDS
 from cabinsense.pipeline.kernels import Samples
 from cabinsense.service.framing import encode
 from cabinsense_tools.audio_files import to_pcm
@@ -26,6 +27,7 @@ from cabinsense_tools.local_daemon import local_daemon
 
 _CHUNK_SECONDS = CHUNK_SAMPLES / RATE
 _SOAK_CLIENTS = 16
+_PEER_SECONDS = {2: 2, 4: 4, 20: 4}  # for each length of window, how much the peer scores at the release
 _DROPPING = "a loop that drops the audio"
 
 
@@ -37,24 +39,26 @@ def _milliseconds_after_a_nap(work: Callable[[], object]) -> float:
 
 
 def latency_rows(audio: Samples, yamnet: Yamnet, count: int) -> Iterator[Row]:
-    rng, ours, theirs = np.random.default_rng(0), {4: list[float](), 20: list[float]()}, []
+    rng = np.random.default_rng(0)
+    ours, theirs = ({seconds: list[float]() for seconds in lengths} for lengths in (_PEER_SECONDS, (2, 4)))
     with local_daemon("--no-microphone") as daemon, Client(daemon.socket) as client:
         for _ in range(count):
             for seconds, times in ours.items():
                 # A release may fall anywhere in a block.
-                window = np.resize(np.roll(audio, rng.integers(len(audio))), seconds * RATE + rng.integers(RATE))
+                length = round((seconds + rng.uniform(-0.5, 0.5) * BLOCK_SECONDS) * RATE)
+                window = np.resize(np.roll(audio, rng.integers(len(audio))), length)
                 client.start_audio()
                 for chunk in chunked(window):
                     client.send(to_pcm(chunk))
                 client.ping()
                 times.append(_milliseconds_after_a_nap(client.stop))
-            theirs.append(_milliseconds_after_a_nap(partial(yamnet, [window[: 4 * RATE]])))
-    for seconds, times in ours.items():
+            for seconds, times in theirs.items():
+                times.append(_milliseconds_after_a_nap(partial(yamnet, [window[: seconds * RATE]])))
+    for seconds, peer_seconds in _PEER_SECONDS.items():
         for name, percent in (("median", 50), ("99th percentile", 99)):
-            own, peer = (float(np.percentile(values, percent)) for values in (times, theirs))
-            yield Row(
-                what=f"release to result, {seconds} s, {name}", unit="ms", ours=own, peer="YAMNet on 4 s", theirs=peer
-            )
+            own, peer = (float(np.percentile(values, percent)) for values in (ours[seconds], theirs[peer_seconds]))
+            what = f"release to result, {seconds} s, {name}"
+            yield Row(what=what, unit="ms", ours=own, peer=f"YAMNet on {peer_seconds} s", theirs=peer)
 
 
 @contextmanager

@@ -10,10 +10,11 @@ from cabinsense.display import aligned
 from cabinsense.errors import CabinsenseError
 from cabinsense.manifest import Calibration
 from cabinsense.pipeline.kernels import Doubles, Floats
+from cabinsense.pipeline.scoring import Calibrator
 from cabinsense.settings import Target
 from cabinsense_tools.evaluation.summary import Summary
 from cabinsense_tools.keys import Truth
-from cabinsense_tools.training.calibration import calibrated, fit_calibration
+from cabinsense_tools.training.calibration import fit_calibration
 from cabinsense_tools.training.export import revised
 from cabinsense_tools.training.fit import extended_head, fit_svms
 from cabinsense_tools.training.observed import Observed, folds
@@ -59,7 +60,7 @@ class _Fit:
 
     def scores(self, windows: Observed) -> Doubles:
         margins = [windows.vectors[-1] @ self.svms[0].T + self.svms[1]] if self.svms else []
-        return calibrated(self.calibration, np.hstack([windows.outputs, *margins]))
+        return Calibrator(self.calibration)(np.hstack([windows.outputs, *margins]))
 
 
 def adapt(bundle: Bundle, windows: Observed, name: str, new_events: dict[str, str | None]) -> Adapted:

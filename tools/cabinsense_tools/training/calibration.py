@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from cabinsense.errors import CabinsenseError
 from cabinsense.manifest import Calibration
 from cabinsense.pipeline.kernels import Doubles, Floats
+from cabinsense.pipeline.scoring import Calibrator
 from cabinsense_tools.evaluation.metrics import Task
 from cabinsense_tools.keys import Truth
 from cabinsense_tools.training.observed import Observed, folds
@@ -22,10 +23,6 @@ _OUTSIDER_SHARE = 1e-6  # counts only where there are no rivals at all
 
 def unit_calibration(count: int, outputs: int) -> Calibration:
     return Calibration(matrix=np.eye(count, outputs).tolist(), offset=[0.0] * count)
-
-
-def calibrated(calibration: Calibration, outputs: Floats | Doubles) -> Doubles:
-    return np.asarray(outputs @ np.array(calibration.matrix).T + calibration.offset)
 
 
 def check_coverage(truth: Truth, targets: list[str], what: str) -> None:
@@ -78,5 +75,5 @@ def cross_validated(windows: Observed, targets: list[str], opinions: Sequence[Do
     scores = np.zeros(truth.shape)
     for fitted, tested in folds(windows.entries):
         check_coverage(truth[fitted], targets, "there are too few calibration windows or speakers: all folds")
-        scores[tested] = calibrated(fit_calibration(outputs[fitted], truth[fitted], targets, opinions), outputs[tested])
+        scores[tested] = Calibrator(fit_calibration(outputs[fitted], truth[fitted], targets, opinions))(outputs[tested])
     return scores

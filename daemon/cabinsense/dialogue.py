@@ -22,7 +22,7 @@ Pcm = Any  # bytes, or an int16 array of (n,) or (n, channels)
 RETRY_SECONDS = 0.05
 RECEIVE_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 16
-_PLAIN_STOPS = {kind: encode(kind) for kind in ("window-stop", "audio-stop")}
+_PLAIN_STOPS = {kind: encode(kind) for kind in ("window-stop", "audio-stop")}  # made ahead of the release
 
 
 class DaemonUnavailable(CabinsenseError, ConnectionError):

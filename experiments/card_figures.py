@@ -3,7 +3,7 @@
 usage: python experiments/card_figures.py DEV_FOLDER [MODEL]
 
 A shipped bundle was calibrated on these windows, so each window is scored by a twin of the bundle whose
-calibration never saw its speaker.
+calibration never saw its speaker. MODEL must bear the name of the shipped recipe that made it.
 """
 
 import sys
@@ -32,6 +32,7 @@ from cabinsense_tools.tables import read_table
 from cabinsense_tools.training.calibration import fit_calibration, own_outputs
 from cabinsense_tools.training.export import revised
 from cabinsense_tools.training.observed import Observed, folds
+from cabinsense_tools.training.recipe import read_recipe
 from cabinsense_tools.windows import recordings
 
 Change = Callable[[Generator, Samples], np.ndarray]
@@ -62,9 +63,10 @@ class Study:
             outputs.append(whole.model.outputs([vector[None] for vector in window.vectors()])[0])
         seen, self.twins = Observed(entries, [], np.array(outputs)), {}
         opinions = own_outputs(len(self.targets), seen.outputs.shape[1])
+        settings = read_recipe(whole.name).calibration
         for fitted, tested in folds(entries):
             calibration = fit_calibration(
-                seen.outputs[fitted], seen.truth(self.targets)[fitted], self.targets, opinions
+                seen.outputs[fitted], seen.truth(self.targets)[fitted], self.targets, opinions, settings=settings
             )
             self.twins |= dict.fromkeys(tested, Detector(revised(whole.bundle, calibration=calibration)))
         self.results = self.detect(lambda _, samples: samples)

@@ -18,7 +18,7 @@ from cabinsense.manifest import RATE
 from cabinsense.pipeline.kernels import Samples
 from cabinsense_tools.audio_files import read_mono
 from cabinsense_tools.demo import CLIPS
-from cabinsense_tools.mixing import synthesis
+from cabinsense_tools.mixing import ringing, road, street
 from cabinsense_tools.mixing.cabin import Cabin, high_pass, low_pass
 from cabinsense_tools.mixing.signals import add_at, count, gain, normalised
 
@@ -45,10 +45,10 @@ def window(seed: int, event: str, speech: dict[str, Samples]) -> Samples:
     rng = np.random.default_rng(seed)
     cabin, flat, out = Cabin.draw(rng), high_pass(20), np.zeros(count(SECONDS), np.float32)
     add_at(out, cabin.hear(rng, speech[WINDOWS[event]], flat, 8), count(0.7))
-    add_at(out, cabin.hear(rng, synthesis.road_noise(rng), flat, 0) * gain(-16), -count(1))
+    add_at(out, cabin.hear(rng, road.road_noise(rng), flat, 0) * gain(-16), -count(1))
     others = {
-        "phone": (synthesis.bell_phone(rng), high_pass(500)),
-        "siren": (synthesis.siren(rng), low_pass(2500)),
+        "phone": (ringing.bell_phone(rng), high_pass(500)),
+        "siren": (street.siren(rng), low_pass(2500)),
         "talking": (speech["john-2"], flat),
     }
     if event in others:

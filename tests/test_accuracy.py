@@ -25,7 +25,6 @@ def test_cabin_reaches_its_costs_and_is_calibrated(study):
     assert all(target.cllr - target.min_cllr <= 0.05 for target in summary.targets.values())
 
 
-@pytest.mark.xfail(strict=True, reason="distant sirens among horns are taken for music; see the model card")
 def test_cabin_reaches_the_sirens_cost(study):
     assert study.summary(study.results).targets["siren"].cost <= 0.06
 

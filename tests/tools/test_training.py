@@ -11,12 +11,14 @@ from cabinsense import Detector
 from cabinsense.manifest import StatisticsSettings
 from cabinsense.pipeline.branch import Head
 from cabinsense.pipeline.encoder import Encoder, EncoderStream
+from cabinsense.pipeline.scoring import Calibrator
 from cabinsense.pipeline.supervector import Supervector
 from cabinsense_tools.keys import Entry, read_key
 from cabinsense_tools.mixing.mixer import Mixer, MixSettings
 from cabinsense_tools.mixing.sources import read_sources
 from cabinsense_tools.outputs import replacing
 from cabinsense_tools.training import encoder
+from cabinsense_tools.training.calibration import CalibrationSettings, fit_calibration, own_outputs
 from cabinsense_tools.training.export_encoder import export_encoder, export_gaussians
 from cabinsense_tools.training.fit import fit_head
 from cabinsense_tools.training.network import STRIDE
@@ -25,7 +27,7 @@ from cabinsense_tools.training.recipe import RECIPES, BackEndRecipe, read_recipe
 TINY_ENCODER = """
 name = "tiny"
 windows = 100
-mixing = { wide = true, synthetic_clips = 3 }
+mixing = { wide = true, far_fetched = true, synthetic_clips = 3 }
 features = { bands = 32, contrast = true }
 back_end = { gaussians = 4, relevance = 4 }
 [encoder]
@@ -75,7 +77,8 @@ def test_mixing_is_seeded_and_labels_what_it_placed(sources, keys, tmp_path):
 def test_rendered_music_and_singing_make_sound(sources):
     need("fluidsynth", packages="fluidsynth fluid-soundfont-gm")
     settings = read_recipe("cabin").mixing.model_copy(update={"synthetic_clips": 3})
-    for name, pool in Mixer(read_sources(sources), settings).synthetic.items():
+    one_font = MixSettings.model_validate(settings.model_dump() | {"sound_font": str(settings.sound_font[0])})
+    for name, pool in Mixer(read_sources(sources), one_font).synthetic.items():
         assert all(clip.samples().std() > 100 for clip in pool.clips), name
         assert len({clip.samples().tobytes() for clip in pool.clips}) == 3
 
@@ -126,6 +129,18 @@ def test_nuisance_projection_makes_scores_deaf_to_the_car():
     heads = (Head(fit_head(vectors, entries(truth, car=cars), ["b"], recipe)) for recipe in recipes)
     plain, projected = (np.abs(head(vectors + direction) - head(vectors)).max() for head in heads)
     assert projected < plain / 4
+
+
+def test_calibration_settings_spare_plain_windows_and_free_the_other_margins():
+    truth = np.tile(np.eye(3, dtype=bool), (50, 1))
+    outputs = 1.5 * truth + np.random.default_rng(0).normal(size=truth.shape)
+    plain, wary, free = (
+        fit_calibration(outputs, truth, ["music", "phone", "no_event"], own_outputs(3, 3), settings=settings)
+        for settings in (CalibrationSettings(), CalibrationSettings(no_event_weight=4), CalibrationSettings(freedom=2))
+    )
+    usual, lower = (Calibrator(calibration)(outputs)[truth[:, 2], :2].mean() for calibration in (plain, wary))
+    assert lower < usual - 0.1
+    assert free.matrix[0][1] < plain.matrix[0][1] < 0
 
 
 def test_the_runtime_mirrors_the_torch_network():

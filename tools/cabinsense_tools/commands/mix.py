@@ -10,7 +10,7 @@ import click
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--wide", is_flag=True, help="Also odd lengths, silent drivers, beeps and poor audio chains.")
 @click.option("--cars", type=click.IntRange(min=1), help="How many cabins; without it, one for each window.")
-@click.option("--sound-font", type=Path, help="A General MIDI font, to add rendered music and ringtones.")
+@click.option("--sound-font", type=Path, multiple=True, help="General MIDI fonts, for rendered music and ringtones.")
 def mix(sources: Path, out: Path, count: int, **settings: object) -> None:
     """Mix labelled windows from a list of single sounds."""
     from cabinsense_tools.mixing.mixer import Mixer, MixSettings

@@ -31,6 +31,15 @@ def ripple(rng: Generator, decibels: float) -> Response:
     return np.asarray(10 ** (np.interp(_OCTAVES, knots, curve) / 20), np.float32)
 
 
+def resonances(rng: Generator) -> Response:
+    """A few narrow peaks, as of panels, ducts and tyre cavities."""
+    peaks = [
+        rng.uniform(3, 12) * np.exp(-(((_OCTAVES - rng.uniform(7, 11.5)) / log_uniform(rng, 0.02, 0.2)) ** 2))
+        for _ in range(rng.integers(1, 7))
+    ]
+    return np.asarray(10 ** (np.max(peaks, axis=0) / 20), np.float32)
+
+
 def high_pass(hertz: float, order: int = 2) -> Response:
     return np.asarray(1 / np.sqrt(1 + (hertz / _HERTZ) ** (2 * order)), np.float32)
 

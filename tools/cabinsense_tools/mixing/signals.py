@@ -11,6 +11,8 @@ from scipy import fft
 from cabinsense.manifest import RATE
 from cabinsense.pipeline.kernels import Doubles, Samples
 
+CLIP_SECONDS = 8.0  # of most synthetic sounds
+
 _LEVEL_FRAME = 320
 
 
@@ -107,3 +109,10 @@ def tone(hertz: Doubles, harmonics: ArrayLike) -> Samples:
         if amplitude and number * hertz.min() < RATE / 2:
             out += amplitude * np.sin(number * phase) * (number * hertz < 0.49 * RATE)
     return out
+
+
+def draw_timbre(rng: Generator) -> Doubles:
+    """Between a sine, a square and a sawtooth."""
+    numbers = np.arange(1, 10)
+    even = np.where(numbers % 2, 1, rng.choice([0, 0.2, 1]))
+    return np.asarray(even * rng.lognormal(0, 0.5, 9) / numbers ** rng.uniform(0.5, 3))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cabinsense.pipeline.kernels import Samples
 from cabinsense_tools.audio_files import read_mono
-from cabinsense_tools.mixing import synthesis
+from cabinsense_tools.mixing import ringing, road, street
 from cabinsense_tools.mixing.signals import count, normalised, trimmed
 from cabinsense_tools.mixing.singing import sung
 from cabinsense_tools.tables import Table, TableError, name_of, read_table
@@ -75,15 +75,19 @@ def recorded_pools(table: Table) -> dict[str, Pool]:
     return pools
 
 
-def synthetic_pools(speech: Pool, seed: int, size: int, sound_font: Path | None) -> dict[str, Pool]:
+def synthetic_pools(speech: Pool, seed: int, size: int, sound_fonts: list[Path]) -> dict[str, Pool]:
     makers: dict[str, Callable[[Generator], Samples]] = {
-        "road": synthesis.road_noise,
-        "siren": synthesis.siren,
-        "street_sirens": synthesis.street_sirens,
-        "bell": synthesis.bell_phone,
-        "beeper": synthesis.electronic_phone,
-        "start_beep": synthesis.start_beep,
-        "car_signal": synthesis.car_signal,
+        "road": road.road_noise,
+        "siren": street.siren,
+        "street_sirens": street.street_sirens,
+        "coasting_siren": street.coasting_siren,
+        "street": street.street,
+        "honks": street.honks,
+        "bell": ringing.bell_phone,
+        "beeper": ringing.electronic_phone,
+        "slow_trill": ringing.slow_trill,
+        "start_beep": ringing.start_beep,
+        "car_signal": ringing.car_signal,
         "singing": lambda rng: sung(rng, speech.draw(rng).samples()),
     }
 
@@ -95,13 +99,12 @@ def synthetic_pools(speech: Pool, seed: int, size: int, sound_font: Path | None)
         from cabinsense_tools.mixing import midi
 
         rng = np.random.default_rng([seed, batch, *name.encode()])
-        assert sound_font
-        return midi.render(rng, getattr(midi, name), min(size, _MIDI_BATCH), sound_font)
+        return midi.render(rng, getattr(midi, name), min(size, _MIDI_BATCH), sound_fonts[batch % len(sound_fonts)])
 
     def play(name: str, index: int) -> Samples:
         return rendered(name, index // _MIDI_BATCH)[index % _MIDI_BATCH]
 
-    sources = dict.fromkeys(makers, make) | dict.fromkeys(["song", "ringtone"] if sound_font else [], play)
+    sources = dict.fromkeys(makers, make) | dict.fromkeys(["song", "ringtone"] if sound_fonts else [], play)
     return {
         name: Pool([Clip(f"{name}:{index}", partial(source, name, index)) for index in range(size)])
         for name, source in sources.items()

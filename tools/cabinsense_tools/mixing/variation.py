@@ -2,9 +2,22 @@
 
 import numpy as np
 from numpy.random import Generator
+from scipy.signal import fftconvolve
 
+from cabinsense.manifest import RATE
 from cabinsense.pipeline.kernels import Samples, kernel
-from cabinsense_tools.mixing.signals import count, faded, frame_powers, gain, log_uniform, normalised, wander
+from cabinsense_tools.mixing.signals import (
+    add_at,
+    clock,
+    count,
+    faded,
+    frame_powers,
+    gain,
+    log_uniform,
+    normalised,
+    wander,
+    white,
+)
 
 _GRAIN = 640
 _HOP, _SEARCH = _GRAIN // 2, 96
@@ -63,3 +76,27 @@ def looped(rng: Generator, samples: Samples) -> Samples:
     length = min(len(samples), count(rng.uniform(0.5, 2)))
     start = rng.integers(len(samples) - length + 1)
     return faded(samples[start : start + length], 0.02)
+
+
+def echoed(rng: Generator, samples: Samples) -> Samples:
+    out, delay, feedback = samples.copy(), count(log_uniform(rng, 0.04, 0.45)), rng.uniform(0.3, 0.7)
+    for repeat in range(1, 4):
+        add_at(out, samples * feedback**repeat, repeat * delay)
+    return out
+
+
+def in_a_hall(rng: Generator, samples: Samples) -> Samples:
+    time = clock(log_uniform(rng, 0.3, 2))
+    hall = white(rng, len(time)) * np.exp(-5 * time / time[-1]).astype("f")
+    hall[0] = np.linalg.norm(hall) * gain(rng.uniform(-12, 6))
+    return normalised(fftconvolve(samples, hall)[: len(samples)])
+
+
+def with_vibrato(rng: Generator, samples: Samples) -> Samples:
+    """By chance beside the steady sound, which makes a chorus."""
+    turn, positions = 2 * np.pi * log_uniform(rng, 0.5, 7) / RATE, np.arange(len(samples), dtype=np.float32)
+    bent = np.interp(positions + log_uniform(rng, 0.003, 0.02) / turn * np.sin(turn * positions), positions, samples)
+    return np.asarray(bent + rng.integers(2) * samples, np.float32)
+
+
+EFFECTS = (echoed, in_a_hall, with_vibrato)

@@ -40,7 +40,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         seconds = self._mixer.draw_seconds(np.random.default_rng([self._mixer.settings.seed, number, 2]))
         first = _FIRST_INDEX + number * _BATCH_ROOM
         size = min(round(self._recipe.batch_seconds / max(seconds, 2)), _BATCH_ROOM)
-        mixer = self._mixer.far_fetched() if number >= self._recipe.rounds * self._recipe.batches else self._mixer
+        mixer = self._mixer.for_finishing() if number >= self._recipe.rounds * self._recipe.batches else self._mixer
         mixtures = [mixer.mix(first + offset, seconds) for offset in range(size)]
         examples = zip(*map(self._example, mixtures), strict=True)
         frames, labels, activity, shares = (np.array(part, np.float16) for part in examples)
@@ -68,6 +68,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
         if "talking" in energies:  # which voice is the driver's cannot be heard, but that there are two can
             voices = energies[DRIVER], energies["talking"]
             energies[DRIVER], energies["talking"] = voices[0] + voices[1], 2 * np.minimum(*voices)
+        if "music" in energies or "phone" in energies:  # to tell these apart band by band, it would learn the clips
+            energies["music"] = energies["phone"] = energies.get("music", 0) + energies.get("phone", 0)
         names = [*self._mixer.events, DRIVER, OTHER]
         shares = np.zeros((steps, len(names), SHARE_BANDS), np.float32)
         pool = np.repeat(np.eye(SHARE_BANDS, dtype=np.float32), features.bands // SHARE_BANDS, axis=0)

@@ -3,22 +3,32 @@
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic import Field
 from sklearn.linear_model import LogisticRegression
 
 from cabinsense.errors import CabinsenseError
 from cabinsense.manifest import Calibration
 from cabinsense.pipeline.kernels import Doubles, Floats
 from cabinsense.pipeline.scoring import Calibrator
+from cabinsense.result import NO_EVENT
+from cabinsense.settings import Settings
 from cabinsense_tools.evaluation.metrics import Task
 from cabinsense_tools.keys import Truth
 from cabinsense_tools.training.observed import Observed, folds
 
-# Features are standardised and then scaled by these, which sets how freely each may be weighted.
+# Features are standardised and then scaled by their freedom, which sets how heavily each may be weighted.
 _OWN_FREEDOM = 3.0
-_CROSS_FREEDOM = 0.25
 # Beside a rival class's weight of one. Windows of several events keep one event from hiding another.
 _SEVERAL_EVENTS_SHARE = 1 / 3
 _OUTSIDER_SHARE = 1e-6  # counts only where there are no rivals at all
+
+
+class CalibrationSettings(Settings):
+    freedom: float = Field(default=0.25, gt=0, description="To weigh the other targets' margins.")
+    no_event_weight: float = Field(default=1, gt=0, description="As a rival of each event; the others have 1.")
+
+
+PLAIN_CALIBRATION = CalibrationSettings()
 
 
 def unit_calibration(count: int, outputs: int) -> Calibration:
@@ -35,8 +45,8 @@ def own_outputs(targets: int, outputs: int) -> list[Doubles]:
     return [np.eye(targets, outputs, first) for first in range(0, outputs, targets)]
 
 
-def _weights(truth: Truth, target: int, rivals: Truth) -> Doubles:
-    """Half on the target, and half on the classes that its cost sets it against, each alike."""
+def _weights(truth: Truth, target: int, rivals: Doubles) -> Doubles:
+    """Half on the target, and half on the classes that its cost sets it against, by their weights in `rivals`."""
     classes = np.where(truth.sum(axis=1) == 1, truth.argmax(axis=1), truth.shape[1])
     classes[truth[:, target]] = target
     sizes = np.bincount(classes, minlength=truth.shape[1] + 1)
@@ -47,19 +57,26 @@ def _weights(truth: Truth, target: int, rivals: Truth) -> Doubles:
 
 
 def fit_calibration(
-    outputs: Floats | Doubles, truth: Truth, targets: list[str], opinions: Sequence[Doubles], only: Sequence[int] = ()
+    outputs: Floats | Doubles,
+    truth: Truth,
+    targets: list[str],
+    opinions: Sequence[Doubles],
+    only: Sequence[int] = (),
+    settings: CalibrationSettings = PLAIN_CALIBRATION,
 ) -> Calibration:
     """Each opinion is a matrix whose rows turn the outputs into a raw score for each column of `truth`.
 
     A target's score weighs its opinions freely and all outputs sparingly, so that few windows suffice.
     With `only`, just those targets' rows are fitted and returned.
     """
-    matrix, offset, rivals = [], [], Task.of(targets).rivals
+    matrix, offset = [], []
+    rivals = Task.of(targets).rivals.astype(np.float64)
+    rivals[np.equal(targets, NO_EVENT)] *= settings.no_event_weight
     for target in only or range(truth.shape[1]):
         own = [opinion[target] for opinion in opinions if opinion[target].any()]
         basis = np.vstack([*own, np.eye(outputs.shape[1])])
-        freedom = np.where(np.arange(len(basis)) < len(own), _OWN_FREEDOM, _CROSS_FREEDOM)
-        basis *= (freedom / ((outputs @ basis.T).std(axis=0) + 1e-9))[:, None]
+        scales = np.where(np.arange(len(basis)) < len(own), _OWN_FREEDOM, settings.freedom)
+        basis *= (scales / ((outputs @ basis.T).std(axis=0) + 1e-9))[:, None]
         features = outputs @ basis.T
         centre = features.mean(axis=0)
         model = LogisticRegression(solver="newton-cholesky")
@@ -69,11 +86,17 @@ def fit_calibration(
     return Calibration(matrix=matrix, offset=offset)
 
 
-def cross_validated(windows: Observed, targets: list[str], opinions: Sequence[Doubles]) -> Doubles:
+def cross_validated(
+    windows: Observed,
+    targets: list[str],
+    opinions: Sequence[Doubles],
+    settings: CalibrationSettings = PLAIN_CALIBRATION,
+) -> Doubles:
     """Each window's scores under a calibration that never saw its speaker."""
     truth, outputs = windows.truth(targets), windows.outputs
     scores = np.zeros(truth.shape)
     for fitted, tested in folds(windows.entries):
         check_coverage(truth[fitted], targets, "there are too few calibration windows or speakers: all folds")
-        scores[tested] = Calibrator(fit_calibration(outputs[fitted], truth[fitted], targets, opinions))(outputs[tested])
+        calibration = fit_calibration(outputs[fitted], truth[fitted], targets, opinions, settings=settings)
+        scores[tested] = Calibrator(calibration)(outputs[tested])
     return scores

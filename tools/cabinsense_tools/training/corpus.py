@@ -36,7 +36,7 @@ def keyed_corpus(key: list[Entry], channel: int | None = None) -> Corpus:
 
 def mixed_corpus(mixer: Mixer, recipe: Recipe) -> Corpus:
     size = recipe.windows + recipe.long_windows
-    source = mixer.far_fetched() if recipe.encoder and recipe.encoder.finishing_rounds else mixer
+    source = mixer.for_finishing() if recipe.encoder and recipe.encoder.finishing_rounds else mixer
 
     def window(index: int) -> tuple[Entry, Samples]:
         mixture = source.mix(index, _LONG_SECONDS if index >= recipe.windows else None)

@@ -1,5 +1,7 @@
 """Training the encoder together with its Gaussians: seeded, and resumable after every round."""
 
+import ctypes
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -21,10 +23,11 @@ from cabinsense_tools.training.recipe import EncoderRecipe, Recipe
 
 _WARM_UP_STEPS = 100
 _DECAYING_SHARE = 0.9
-_FINISHING_RATE = 0.2
+_FINISHING_SIDE_LOSSES = 0.25
 _FROZEN_NORMS_FROM = 0.75
 _SHARE_LOSS_SCALE = 10
 _MASKED_BANDS = 8
+_MALLOC_OPTIONS = {-1: 2_000_000_000, -2: 256 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def build_network(recipe: Recipe, events: int, others: int = 0) -> Network:
@@ -40,13 +43,11 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
     assert plan
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
+    _keep_freed_memory()
     network = build_network(recipe, len(mixer.events), len(mixer.others))
     optimisers = _optimisers(network, plan)
     parts: list[torch.nn.Module | torch.optim.Optimizer] = [network, *optimisers]
-    identity = recipe.model_dump_json(
-        include={"seed", "mixing", "features", "encoder"},
-        exclude={"encoder": {"spans", "finishing_rounds"}, "mixing": {"far_fetched"}},
-    )
+    identity = recipe.model_dump_json(include={"seed", "mixing", "features", "encoder"}, exclude={"encoder": {"spans"}})
     identity += repr({kind: len(pool.clips) for kind, pool in mixer.recorded.items()})
     done = 0
     if checkpoint.exists():
@@ -64,11 +65,12 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
         for round_ in range(done, rounds):
             rng = np.random.default_rng([recipe.seed, round_])
             # A batch's statistics depend on its windows' length, so the end is trained with those of the runtime.
-            network.train(round_ < _FROZEN_NORMS_FROM * plan.rounds)
-            losses = []
+            network.train(round_ < _FROZEN_NORMS_FROM * rounds)
+            losses, side_weight = [], 1.0 if round_ < plan.rounds else _FINISHING_SIDE_LOSSES
             for step, batch in enumerate(_passes(rng, batches, plan), round_ * per_round):
-                rate = _learning_rate(plan, step)
-                losses.append(_step(network, optimisers, rate, _loss(network, plan, rng, batch)))
+                rise, fall = (step + 1) / _WARM_UP_STEPS, (1 - step / (rounds * per_round)) / _DECAYING_SHARE
+                loss = _loss(network, plan, rng, batch, side_weight)
+                losses.append(_step(network, optimisers, plan.learning_rate * min(1, rise, fall), loss))
                 progress.update()
             progress.set_postfix(loss=f"{np.mean(losses):.4f}")
             with replacing(checkpoint) as draft:
@@ -77,12 +79,11 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
     return network.eval()
 
 
-def _learning_rate(plan: EncoderRecipe, step: int) -> float:
-    """A short rise and a long fall; and the same again, lower, for the finishing rounds."""
-    peak, steps = plan.learning_rate, plan.rounds * plan.batches * plan.passes
-    if step >= steps:
-        peak, step, steps = peak * _FINISHING_RATE, step - steps, plan.finishing_rounds * plan.batches * plan.passes
-    return peak * min(1, (step + 1) / _WARM_UP_STEPS, (1 - step / steps) / _DECAYING_SHARE)
+def _keep_freed_memory() -> None:
+    """Otherwise glibc gives each step's tensors back to the kernel, and the page faults take a sixth of the time."""
+    if sys.platform == "linux":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _optimisers(network: Network, plan: EncoderRecipe) -> list[torch.optim.Optimizer]:
@@ -114,7 +115,7 @@ def _passes(rng: np.random.Generator, batches: Iterator[Batch], plan: EncoderRec
         yield from (kept[index] for index in rng.permutation(len(kept)))
 
 
-def _loss(network: Network, plan: EncoderRecipe, rng: np.random.Generator, batch: Batch) -> Tensor:
+def _loss(network: Network, plan: EncoderRecipe, rng: np.random.Generator, batch: Batch, side_weight: float) -> Tensor:
     frames, labels, activity, shares = (torch.from_numpy(part).float() for part in batch[:4])
     # Each pass sees the batch a little differently: later by part of a step, and with some bands hidden.
     frames = frames.roll(int(rng.integers(STRIDE)), dims=1)
@@ -125,12 +126,12 @@ def _loss(network: Network, plan: EncoderRecipe, rng: np.random.Generator, batch
     with torch.autocast("cpu", enabled=plan.bfloat16):
         hidden = network.encode(frames).float()
     supervectors = network.pooling(network.embedding(hidden))
-    return (
-        cross_entropy(network.window_head(supervectors), labels)
-        + cross_entropy(network.activity(hidden), activity)
-        + cross_entropy(network.share_head(hidden), shares) * _SHARE_LOSS_SCALE * plan.share_weight
-        + cross_entropy_of_classes(network.other_head(supervectors), torch.from_numpy(batch.others)) * plan.other_weight
+    events = cross_entropy(network.window_head(supervectors), labels) + cross_entropy(
+        network.activity(hidden), activity
     )
+    separation = cross_entropy(network.share_head(hidden), shares) * _SHARE_LOSS_SCALE
+    others = cross_entropy_of_classes(network.other_head(supervectors), torch.from_numpy(batch.others))
+    return events + side_weight * (plan.share_weight * separation + plan.other_weight * others)
 
 
 def _step(network: Network, optimisers: list[torch.optim.Optimizer], rate: float, loss: Tensor) -> float:

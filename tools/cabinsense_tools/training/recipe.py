@@ -11,6 +11,7 @@ from cabinsense.manifest import FeatureSettings, SpanSettings
 from cabinsense.service.config import read_toml
 from cabinsense.settings import Prior, Settings
 from cabinsense_tools.mixing.mixer import MixSettings
+from cabinsense_tools.training.calibration import PLAIN_CALIBRATION, CalibrationSettings
 
 RECIPES = SHIPPED / "recipes"
 MAP_BANDS = 32  # after the encoder's first layer
@@ -22,7 +23,7 @@ class EncoderRecipe(Settings):
     dilations: list[int] = [1, 2, 4, 8, 16]
     outputs: int = Field(default=32, ge=1)
     rounds: int = Field(ge=1, description="Each round mixes new windows, and ends with a checkpoint.")
-    finishing_rounds: int = Field(default=0, ge=0, description="Further rounds, on far-fetched mixtures.")
+    finishing_rounds: int = Field(default=0, ge=0, description="Last rounds, which dwell on the hard events.")
     batches: int = Field(default=128, ge=1, description="New batches in a round.")
     passes: int = Field(default=3, ge=1, description="How often a round's batches are used.")
     batch_seconds: float = Field(default=128, ge=30)
@@ -51,6 +52,7 @@ class Recipe(Settings):
     exclusive: bool = False
     prior: Prior = Field(default=0.1, description="The bundle's default prior for every event.")
     early_margin: float = Field(default=4.0, ge=0)
+    calibration: CalibrationSettings = PLAIN_CALIBRATION
     phrases: dict[str, str] = {}
     windows: int = Field(default=20_000, ge=50, description="How many to mix for the back end, from sources.")
     long_windows: int = Field(default=0, ge=0, description="And how many more of 12 s.")

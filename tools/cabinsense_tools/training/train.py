@@ -20,6 +20,8 @@ from cabinsense_tools.keys import Entry, truth_of
 from cabinsense_tools.progress import progress
 from cabinsense_tools.training import fit
 from cabinsense_tools.training.calibration import (
+    PLAIN_CALIBRATION,
+    CalibrationSettings,
     check_coverage,
     cross_validated,
     fit_calibration,
@@ -90,9 +92,9 @@ def train(
     bundle = Bundle(_manifest(recipe, corpus, branch, outputs), files)
     opinions = own_outputs(len(corpus.targets), outputs)
     if calibration_key:
-        return calibrate_on_key(bundle, calibration_key, channel, opinions)
+        return calibrate_on_key(bundle, calibration_key, channel, opinions, recipe.calibration)
     entries, vectors = _vectors(Front(branch, files), progress(corpus.windows(held), "calibration", len(held)))
-    return _calibrate(bundle, Observed(entries, [], Head(files[_HEAD])(vectors)), opinions)
+    return _calibrate(bundle, Observed(entries, [], Head(files[_HEAD])(vectors)), opinions, recipe.calibration)
 
 
 def _vectors(front: Front, windows: Iterable[tuple[Entry, Samples]]) -> tuple[list[Entry], Floats]:
@@ -105,16 +107,22 @@ def _vectors(front: Front, windows: Iterable[tuple[Entry, Samples]]) -> tuple[li
     return entries, np.array(vectors, np.float32)
 
 
-def calibrate_on_key(bundle: Bundle, key: list[Entry], channel: int | None, opinions: list[Doubles]) -> Trained:
+def calibrate_on_key(
+    bundle: Bundle,
+    key: list[Entry],
+    channel: int | None,
+    opinions: list[Doubles],
+    settings: CalibrationSettings = PLAIN_CALIBRATION,
+) -> Trained:
     detector = Detector(bundle)
     observed = observe(detector, answered(detector, [entry for entry in key if entry.events], channel))
-    return _calibrate(bundle, observed, opinions)
+    return _calibrate(bundle, observed, opinions, settings)
 
 
-def _calibrate(bundle: Bundle, observed: Observed, opinions: list[Doubles]) -> Trained:
+def _calibrate(bundle: Bundle, observed: Observed, opinions: list[Doubles], settings: CalibrationSettings) -> Trained:
     targets = [target.name for target in bundle.manifest.targets]
-    summary = observed.summary(bundle.manifest.name, targets, cross_validated(observed, targets, opinions))
-    calibration = fit_calibration(observed.outputs, observed.truth(targets), targets, opinions)
+    summary = observed.summary(bundle.manifest.name, targets, cross_validated(observed, targets, opinions, settings))
+    calibration = fit_calibration(observed.outputs, observed.truth(targets), targets, opinions, settings=settings)
     return Trained(revised(bundle, calibration=calibration), summary)
 
 

@@ -8,6 +8,7 @@ from sklearn.svm import LinearSVC
 from support import need, run, run_json, scores
 
 from cabinsense import Detector
+from cabinsense.errors import CabinsenseError
 from cabinsense.manifest import StatisticsSettings
 from cabinsense.pipeline.branch import Head
 from cabinsense.pipeline.encoder import Encoder, EncoderStream
@@ -81,6 +82,12 @@ def test_rendered_music_and_singing_make_sound(sources):
     for name, pool in Mixer(read_sources(sources), one_font).synthetic.items():
         assert all(clip.samples().std() > 100 for clip in pool.clips), name
         assert len({clip.samples().tobytes() for clip in pool.clips}) == 3
+
+
+def test_missing_sound_fonts_are_all_named_before_any_work(sources, tmp_path):
+    settings = MixSettings(sound_font=[tmp_path / "piano.sf2", tmp_path / "organ.sf2"])
+    with pytest.raises(CabinsenseError, match=r"piano\.sf2.*organ\.sf2"):
+        Mixer(read_sources(sources), settings)
 
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in RECIPES.glob("*.toml")} - {"cabin"}))

@@ -1,6 +1,5 @@
 """Random songs and ringtones, played by FluidSynth on General MIDI sound fonts."""
 
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -11,7 +10,6 @@ import numpy as np
 import soundfile
 from numpy.random import Generator
 
-from cabinsense.errors import CabinsenseError
 from cabinsense.manifest import RATE
 from cabinsense.pipeline.kernels import Samples
 from cabinsense_tools.mixing.signals import count, log_uniform, normalised
@@ -151,8 +149,6 @@ def ringtone(rng: Generator) -> Iterator[Timed]:
 
 def render(rng: Generator, composer: Composer, pieces: int, sound_font: Path) -> list[Samples]:
     """All pieces in one run, since loading the sound font takes longer than playing one."""
-    if not (shutil.which("fluidsynth") and sound_font.is_file()):
-        raise CabinsenseError(f"rendered MIDI needs FluidSynth and {sound_font}; docs/training.md names the packages")
     timed = [(piece * _SLOT + at, message) for piece in range(pieces) for at, message in composer(rng)]
     for piece in range(1, pieces + 1):
         silence = [mido.Message("control_change", channel=channel, control=120) for channel in (0, 1, 2, 3, _DRUMS)]

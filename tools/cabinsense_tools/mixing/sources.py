@@ -1,5 +1,6 @@
 """The single sounds that windows are mixed from: a user's list, and what the project synthesises."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from cabinsense.errors import CabinsenseError
 from cabinsense.pipeline.kernels import Samples
 from cabinsense_tools.audio_files import read_mono
 from cabinsense_tools.mixing import ringing, road, street
@@ -76,6 +78,11 @@ def recorded_pools(table: Table) -> dict[str, Pool]:
 
 
 def synthetic_pools(speech: Pool, seed: int, size: int, sound_fonts: list[Path]) -> dict[str, Pool]:
+    missing = [str(font) for font in sound_fonts if not font.is_file()]
+    if sound_fonts and not shutil.which("fluidsynth"):
+        missing.append("FluidSynth")
+    if missing:
+        raise CabinsenseError(f"rendered MIDI needs {', '.join(missing)}; docs/training.md names the packages")
     makers: dict[str, Callable[[Generator], Samples]] = {
         "road": road.road_noise,
         "siren": street.siren,

@@ -15,6 +15,7 @@ from cabinsense.pipeline.encoder import Encoder, EncoderStream
 from cabinsense.pipeline.scoring import Calibrator
 from cabinsense.pipeline.supervector import Supervector
 from cabinsense_tools.keys import Entry, read_key
+from cabinsense_tools.mixing import midi
 from cabinsense_tools.mixing.mixer import Mixer, MixSettings
 from cabinsense_tools.mixing.sources import read_sources
 from cabinsense_tools.outputs import replacing
@@ -82,6 +83,17 @@ def test_rendered_music_and_singing_make_sound(sources):
     for name, pool in Mixer(read_sources(sources), one_font).synthetic.items():
         assert all(clip.samples().std() > 100 for clip in pool.clips), name
         assert len({clip.samples().tobytes() for clip in pool.clips}) == 3
+
+
+def test_every_sound_font_is_played(sources, tmp_path, monkeypatch):
+    need("fluidsynth", packages="fluidsynth fluid-soundfont-gm")
+    fonts, played, render = [tmp_path / f"{name}.sf2" for name in "abc"], set(), midi.render
+    for font in fonts:
+        font.symlink_to(read_recipe("cabin").mixing.sound_font[0])
+    monkeypatch.setattr(midi, "render", lambda *arguments: played.add(arguments[-1]) or render(*arguments))
+    for clip in Mixer(read_sources(sources), MixSettings(sound_font=fonts, synthetic_clips=4)).synthetic["song"].clips:
+        clip.samples()
+    assert played == set(fonts)
 
 
 def test_missing_sound_fonts_are_all_named_before_any_work(sources, tmp_path):

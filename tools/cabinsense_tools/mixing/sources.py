@@ -101,15 +101,17 @@ def synthetic_pools(speech: Pool, seed: int, size: int, sound_fonts: list[Path])
     def make(name: str, index: int) -> Samples:
         return makers[name](np.random.default_rng([seed, index, *name.encode()]))
 
+    batch_size = min(_MIDI_BATCH, size // len(sound_fonts) or 1) if sound_fonts else 0  # so that each font has a turn
+
     @cache
     def rendered(name: str, batch: int) -> list[Samples]:
         from cabinsense_tools.mixing import midi
 
         rng = np.random.default_rng([seed, batch, *name.encode()])
-        return midi.render(rng, getattr(midi, name), min(size, _MIDI_BATCH), sound_fonts[batch % len(sound_fonts)])
+        return midi.render(rng, getattr(midi, name), batch_size, sound_fonts[batch % len(sound_fonts)])
 
     def play(name: str, index: int) -> Samples:
-        return rendered(name, index // _MIDI_BATCH)[index % _MIDI_BATCH]
+        return rendered(name, index // batch_size)[index % batch_size]
 
     sources = dict.fromkeys(makers, make) | dict.fromkeys(["song", "ringtone"] if sound_fonts else [], play)
     return {

@@ -123,6 +123,7 @@ class _Scene:
         self._mixer, self._rng, self._cabin, self._length = mixer, rng, cabin, length
         self._wide, self._far = mixer.settings.wide, mixer.settings.far_fetched and not mixer.finishing
         self._stand_ins = _FINISHING_STAND_INS if mixer.finishing else _WIDE_STAND_INS if self._wide else _STAND_INS
+        self._speeds = _FAR_SPEEDS if self._far else _WIDE_SPEEDS if self._wide else _SPEEDS
         self._out = Mixture(np.zeros(length, np.float32))
 
     def play(self, events: list[str], margin: int) -> Mixture:
@@ -175,7 +176,7 @@ class _Scene:
         return self._pool(kind).draw(self._rng)
 
     def _speed(self, kind: str) -> float:
-        most = (_FAR_SPEEDS if self._far else _WIDE_SPEEDS if self._wide else _SPEEDS).get(kind, 1.35)
+        most = self._speeds.get(kind, 1.35)
         return log_uniform(self._rng, 1 / most, most)
 
     def _excerpt(self, samples: Samples, kind: str, length: int, loop: bool = False) -> Samples:

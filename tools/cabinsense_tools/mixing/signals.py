@@ -36,6 +36,12 @@ def white(rng: Generator, length: int) -> Samples:
     return rng.standard_normal(length, np.float32)
 
 
+def reverberant_tail(rng: Generator, seconds: float, nepers: float) -> Samples:
+    """White noise that dies away by so much."""
+    time = clock(seconds)
+    return np.asarray(white(rng, len(time)) * np.exp(-nepers * time / time[-1]).astype("f"))
+
+
 def normalised(samples: ArrayLike) -> Samples:
     """With a peak of one."""
     single = np.asarray(samples, np.float32)

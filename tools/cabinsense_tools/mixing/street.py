@@ -14,6 +14,7 @@ from cabinsense_tools.mixing.signals import (
     gain,
     log_uniform,
     normalised,
+    reverberant_tail,
     shaped,
     tone,
     wander,
@@ -107,9 +108,8 @@ def _traffic(rng: Generator, horn_chance: float) -> Samples:
 
 
 def _in_a_street(rng: Generator, out: Samples) -> Samples:
-    tail = clock(rng.uniform(0.2, 1.8))
-    street = white(rng, len(tail)) * np.exp(-6 * tail / tail[-1]).astype("f")
+    street = reverberant_tail(rng, rng.uniform(0.2, 1.8), 6)
     street *= gain(rng.uniform(-15, 10)) / np.linalg.norm(street)
-    street[rng.integers(300, len(tail) // 2, 3)] += rng.uniform(-0.5, 0.5, 3)
+    street[rng.integers(300, len(street) // 2, 3)] += rng.uniform(-0.5, 0.5, 3)
     street[0] = 1
     return normalised(fftconvolve(out, street)[: len(out)])

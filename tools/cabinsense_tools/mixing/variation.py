@@ -8,15 +8,14 @@ from cabinsense.manifest import RATE
 from cabinsense.pipeline.kernels import Samples, kernel
 from cabinsense_tools.mixing.signals import (
     add_at,
-    clock,
     count,
     faded,
     frame_powers,
     gain,
     log_uniform,
     normalised,
+    reverberant_tail,
     wander,
-    white,
 )
 
 _GRAIN = 640
@@ -86,8 +85,7 @@ def echoed(rng: Generator, samples: Samples) -> Samples:
 
 
 def in_a_hall(rng: Generator, samples: Samples) -> Samples:
-    time = clock(log_uniform(rng, 0.3, 2))
-    hall = white(rng, len(time)) * np.exp(-5 * time / time[-1]).astype("f")
+    hall = reverberant_tail(rng, log_uniform(rng, 0.3, 2), 5)
     hall[0] = np.linalg.norm(hall) * gain(rng.uniform(-12, 6))
     return normalised(fftconvolve(samples, hall)[: len(samples)])
 

@@ -68,15 +68,20 @@ def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
             network.train(round_ < _FROZEN_NORMS_FROM * rounds)
             losses, side_weight = [], 1.0 if round_ < plan.rounds else _FINISHING_SIDE_LOSSES
             for step, batch in enumerate(_passes(rng, batches, plan), round_ * per_round):
-                rise, fall = (step + 1) / _WARM_UP_STEPS, (1 - step / (rounds * per_round)) / _DECAYING_SHARE
+                rate = plan.learning_rate * _schedule(step, rounds * per_round)
                 loss = _loss(network, plan, rng, batch, side_weight)
-                losses.append(_step(network, optimisers, plan.learning_rate * min(1, rise, fall), loss))
+                losses.append(_step(network, optimisers, rate, loss))
                 progress.update()
             progress.set_postfix(loss=f"{np.mean(losses):.4f}")
             with replacing(checkpoint) as draft:
                 states = [part.state_dict() for part in parts]
                 torch.save({"identity": identity, "rounds": round_ + 1, "states": states}, draft)
     return network.eval()
+
+
+def _schedule(step: int, steps: int) -> float:
+    """A short rise and a long fall."""
+    return min(1, (step + 1) / _WARM_UP_STEPS, (1 - step / steps) / _DECAYING_SHARE)
 
 
 def _keep_freed_memory() -> None:

@@ -1,8 +1,8 @@
 PYTHON ?= python3
 PIP = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-# For the tests with a microphone, systemd, C and MIDI. Where they are missing, those tests are skipped.
+# For the tests with a microphone, systemd, C, MIDI and a browser. Where they are missing, those tests are skipped.
 PACKAGES = libportaudio2 libasound2-plugins pulseaudio pulseaudio-utils libasound2-dev gcc systemd \
-	fluidsynth fluid-soundfont-gm
+	fluidsynth fluid-soundfont-gm chromium chromium-driver
 
 .PHONY: demo test lint schema system-packages
 
@@ -18,7 +18,7 @@ lint: .venv/everything
 	.venv/bin/mypy
 
 schema: .venv/base
-	.venv/bin/python -c 'import json; from cabinsense.service.messages import json_schema; \
+	.venv/bin/python -c 'import json; from cabinsense.protocol.messages import json_schema; \
 	print(json.dumps(json_schema(), indent=1))' > docs/protocol.schema.json
 
 .venv/base: pyproject.toml constraints.txt

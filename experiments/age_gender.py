@@ -9,8 +9,8 @@ from pathlib import Path
 from splits import is_held_out, write_rows
 
 from cabinsense_tools.cli import main
+from cabinsense_tools.files.tables import Row
 from cabinsense_tools.mixing.sources import read_sources
-from cabinsense_tools.tables import Row
 
 OLDEST_CHILD, YOUNGEST_ADULT = 13, 18
 

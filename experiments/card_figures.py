@@ -17,23 +17,23 @@ import soxr
 from numpy.random import Generator
 
 from cabinsense import Detector, Result
-from cabinsense.display import aligned
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Samples
+from cabinsense.bundle.manifest import RATE
+from cabinsense.cli.display import aligned
+from cabinsense.kernels.arrays import Samples
 from cabinsense.result import NO_EVENT
 from cabinsense.window import LOOK_SECONDS
-from cabinsense_tools.audio_files import to_pcm
+from cabinsense_tools.calibration.logistic import fit_calibration, own_outputs
+from cabinsense_tools.calibration.observed import Observed, folds
 from cabinsense_tools.evaluation.summary import Summary, summarise
 from cabinsense_tools.evaluation.text import summary_text
 from cabinsense_tools.evaluation.trials import Trials
-from cabinsense_tools.keys import read_key
+from cabinsense_tools.files.audio import to_pcm
+from cabinsense_tools.files.keys import read_key
+from cabinsense_tools.files.segments import recordings
+from cabinsense_tools.files.tables import read_table
 from cabinsense_tools.mixing import cabin, signals
-from cabinsense_tools.tables import read_table
-from cabinsense_tools.training.calibration import fit_calibration, own_outputs
 from cabinsense_tools.training.export import revised
-from cabinsense_tools.training.observed import Observed, folds
 from cabinsense_tools.training.recipe import read_recipe
-from cabinsense_tools.windows import recordings
 
 Change = Callable[[Generator, Samples], np.ndarray]
 

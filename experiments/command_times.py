@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from cabinsense.manifest import RATE
+from cabinsense.bundle.manifest import RATE
 from cabinsense_tools.bench.commands import CABINSENSE
 from cabinsense_tools.demo import CLIPS
 from cabinsense_tools.evaluation.trials import PAPER_TARGETS
-from cabinsense_tools.keys import read_key
-from cabinsense_tools.windows import recordings
+from cabinsense_tools.files.keys import read_key
+from cabinsense_tools.files.segments import recordings
 
 # A child's peak memory starts from its parent's, so a small program in between does the measuring.
 MEASURE = (

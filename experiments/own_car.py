@@ -14,15 +14,15 @@ import numpy as np
 from scipy.signal import fftconvolve
 from splits import write_rows
 
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Samples
-from cabinsense_tools.audio_files import write_audio
+from cabinsense.bundle.manifest import RATE
+from cabinsense.kernels.arrays import Samples
 from cabinsense_tools.bench.commands import CABINSENSE
-from cabinsense_tools.keys import read_key
+from cabinsense_tools.files.audio import write_audio
+from cabinsense_tools.files.keys import read_key
+from cabinsense_tools.files.segments import recordings
+from cabinsense_tools.files.tables import Row
 from cabinsense_tools.mixing.signals import clock, normalised, shaped, tone
 from cabinsense_tools.mixing.sources import read_sources
-from cabinsense_tools.tables import Row
-from cabinsense_tools.windows import recordings
 
 NEW_EVENTS = ("dog", "sneeze", "clock_tick")
 

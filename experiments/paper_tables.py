@@ -19,19 +19,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from splits import is_held_out, write_rows
 
-from cabinsense.bundle import read_bundle
+from cabinsense.bundle.reading import read_bundle
 from cabinsense.detector import Detector
 from cabinsense.pipeline.scoring import Calibrator
 from cabinsense_tools.bench.yamnet import patches
+from cabinsense_tools.calibration.fusion import joined
+from cabinsense_tools.calibration.logistic import cross_validated, fit_calibration
+from cabinsense_tools.calibration.observed import Observed, observe
 from cabinsense_tools.cli import main
-from cabinsense_tools.keys import Entry, read_key
+from cabinsense_tools.files.keys import Entry, read_key
+from cabinsense_tools.files.outputs import write_text
+from cabinsense_tools.files.segments import answered, recordings
 from cabinsense_tools.mixing.sources import read_sources
-from cabinsense_tools.outputs import write_text
 from cabinsense_tools.progress import progress
-from cabinsense_tools.training.calibration import cross_validated, fit_calibration
-from cabinsense_tools.training.fusion import joined
-from cabinsense_tools.training.observed import Observed, observe
-from cabinsense_tools.windows import answered, recordings
 
 RECIPES = [
     *("ubm-mfcc", "ubm-mfcc-derivatives", "ubm-ffbe", "ubm-ffbe-derivatives"),

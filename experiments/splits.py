@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from cabinsense_tools.tables import Row, Table
+from cabinsense_tools.files.tables import Row, Table
 
 
 def is_held_out(row: Row, one_in: int) -> bool:

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 
 with atheris.instrument_imports(include=["cabinsense"]):
     from cabinsense.errors import describe
-    from cabinsense.service.framing import FramingError, PacketReader, encode
-    from cabinsense.service.messages import REQUESTS
+    from cabinsense.protocol.framing import FramingError, PacketReader, encode
+    from cabinsense.protocol.messages import REQUESTS
 
 SEEDS = [
     encode("audio-start", {"rate": 16000, "width": 2, "channels": 1, "id": 1, "events": {"music": {"prior": 0.2}}}),

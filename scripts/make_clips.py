@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Samples
-from cabinsense_tools.audio_files import read_mono
+from cabinsense.bundle.manifest import RATE
+from cabinsense.kernels.arrays import Samples
 from cabinsense_tools.demo import CLIPS
-from cabinsense_tools.mixing import ringing, road, street
+from cabinsense_tools.files.audio import read_mono
 from cabinsense_tools.mixing.cabin import Cabin, high_pass, low_pass
 from cabinsense_tools.mixing.signals import add_at, count, gain, normalised
+from cabinsense_tools.mixing.synthesis import ringing, road, street
 
 SPEECH = Path(__file__).parent.parent / "tests" / "speech"
 SECONDS = 4.0

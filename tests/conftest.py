@@ -24,8 +24,10 @@ def pytest_runtest_makereport():
 
 
 def pytest_collection_modifyitems(config, items):
-    """The tests on real recordings are extra: without them, they are not part of the suite."""
+    """The tests on real recordings are extra: without them, they are not part of the suite, except in CI."""
     if not (SHARED / "data" / "dev" / "key.csv").exists():
+        if os.environ.get("CI"):
+            raise pytest.UsageError(f"CI runs the accuracy tests, but their data is missing from {SHARED}")
         extra = [item for item in items if item.get_closest_marker("real_audio")]
         config.hook.pytest_deselected(items=extra)
         items[:] = [item for item in items if item not in extra]

@@ -19,14 +19,14 @@ def imports(folder):
 
 def test_imports_point_one_way():
     desk = ("cabinsense_tools", "scipy", "sklearn", "torch", "soundfile")
-    outside = ("cabinsense.service", "cabinsense.bundle", "cabinsense.detector", "socket", "asyncio", "pathlib")
+    outside = ("cabinsense.service", "cabinsense.bundle.reading", "cabinsense.detector", "socket", "asyncio", "pathlib")
     assert [pair for pair in imports("daemon") if pair[1].startswith(desk)] == []
     assert [pair for pair in imports("daemon/cabinsense/pipeline") if pair[1].startswith(outside)] == []
     assert {file for file, name in imports("daemon") if name == "sounddevice"} == {"capture.py"}
 
 
 def test_help_and_the_clients_load_nothing_heavy():
-    program = "import sys, cabinsense_tools.cli, cabinsense.client, cabinsense.async_client; print(*sys.modules)"
+    program = "import sys, cabinsense_tools.cli, cabinsense; cabinsense.Client, cabinsense.AsyncClient; print(*sys.modules)"
     assert not {"numpy", "numba"} & set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
 
 

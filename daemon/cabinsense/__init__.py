@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cabinsense.async_client import AsyncClient as AsyncClient
-    from cabinsense.client import Client as Client
     from cabinsense.detector import Detector as Detector
     from cabinsense.errors import CabinsenseError as CabinsenseError
+    from cabinsense.protocol.async_client import AsyncClient as AsyncClient
+    from cabinsense.protocol.client import Client as Client
     from cabinsense.result import Result as Result
     from cabinsense.settings import DecisionSettings as DecisionSettings
     from cabinsense.settings import EventSettings as EventSettings
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that clients, `--help` and the capture child never pay for numba.
 _HOMES = {
-    "AsyncClient": "async_client",
-    "Client": "client",
+    "AsyncClient": "protocol.async_client",
+    "Client": "protocol.client",
     "CabinsenseError": "errors",
     "DecisionSettings": "settings",
     "Detector": "detector",

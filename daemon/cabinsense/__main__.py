@@ -1,3 +1,3 @@
-from cabinsense.cli import main
+from cabinsense.cli.commands import main
 
 main(prog_name="python -m cabinsense")

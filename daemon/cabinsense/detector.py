@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cabinsense.bundle import Bundle, read_bundle
+from cabinsense.bundle.manifest import RATE
+from cabinsense.bundle.reading import Bundle, read_bundle
 from cabinsense.errors import BundleError
-from cabinsense.manifest import RATE
 from cabinsense.pipeline.decisions import EventChanges, Policy
 from cabinsense.pipeline.scoring import Model
 from cabinsense.result import Result, Span, WindowId

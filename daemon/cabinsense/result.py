@@ -5,6 +5,9 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 NO_EVENT = "no_event"
+# The causes that are not events.
+NOISE, OTHER, PLAYBACK = "noise", "other", "playback"
+CUT_START, CUT_END, NO_SPEECH = "cut_start", "cut_end", "no_speech"
 
 WindowId = str | int
 Seconds = float
@@ -21,9 +24,19 @@ class EventResult(BaseModel):
     detected: bool
     score: float = Field(description="A calibrated natural-log likelihood ratio.")
     spans: list[Span] = Field(default=[], description="When a detected event sounded, in seconds.")
+    level_db: float | None = Field(default=None, description="A detected event's energy over the driver's.")
     overlaps: bool | None = Field(
         default=None, exclude_if=_absent, description="Whether it sounded during `speech`, if that was given."
     )
+
+
+class Command(BaseModel):
+    """The driver's speech."""
+
+    start: Seconds = Field(description="From the window's first sample.")
+    end: Seconds
+    level_db: float = Field(description="Relative to full scale, above 300 Hz.")
+    snr_db: float = Field(description="Over the steady background, above 300 Hz.")
 
 
 class Result(BaseModel):
@@ -32,7 +45,9 @@ class Result(BaseModel):
     model: str
     duration: Seconds = Field(description="The audio received, pauses included.")
     flags: list[Flag] = []
-    explanation: str | None = None
+    causes: list[str] = Field(default=[], description="What probably harmed recognition, worst first.")
+    explanation: str | None = Field(default=None, description="The causes in words.")
+    command: Command | None = Field(default=None, description="Null without speech, or if the model cannot measure.")
     events: dict[str, EventResult] = Field(default={}, description="Empty unless the status is `ok`.")
     start: Seconds | None = Field(default=None, exclude_if=_absent, description="In a replayed drive.")
     end: Seconds | None = Field(default=None, exclude_if=_absent, description="In a replayed drive.")

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cabinsense.errors import AudioError, CabinsenseError, SettingsError
+from cabinsense.kernels.arrays import Floats, Samples
 from cabinsense.pipeline.branch import BranchStream
 from cabinsense.pipeline.decisions import Findings, Policy
 from cabinsense.pipeline.intake import Intake
-from cabinsense.pipeline.kernels import Floats, Samples
 from cabinsense.pipeline.scoring import Model
 from cabinsense.result import Flag, Result, Seconds, Span, Status, WindowId
 
@@ -115,11 +115,19 @@ class Window:
             return self._result("no_signal")
         return self._result("ok", *self._policy.decide(self._model.scores(self.vectors()), self._spans, speech, margin))
 
-    def _result(self, status: Status, events: Findings | None = None, explanation: str | None = None) -> Result:
+    def _result(
+        self,
+        status: Status,
+        events: Findings | None = None,
+        causes: list[str] | None = None,
+        explanation: str | None = None,
+    ) -> Result:
         flags: list[Flag] = ["clipped"] if self._intake.is_clipped else []
         flags += [flag for flag in self._flags if flag not in flags]
         window = {"id": self.id, "model": self._model.manifest.name, "duration": self.duration, "flags": flags}
-        return Result.model_validate(window | {"status": status, "events": events or {}, "explanation": explanation})
+        return Result.model_validate(
+            window | {"status": status, "events": events or {}, "causes": causes or [], "explanation": explanation}
+        )
 
     def _spans(self, event: str) -> list[Span]:
         for stream in self._streams:

@@ -8,7 +8,7 @@ import pytest
 from support import same_scores, scores
 
 from cabinsense import Detector
-from cabinsense.bundle import SHIPPED
+from cabinsense.bundle.reading import SHIPPED
 from cabinsense.errors import BundleError
 
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.mixture import GaussianMixture
 
-from cabinsense.manifest import FeatureSettings, StatisticsSettings
+from cabinsense.bundle.manifest import FeatureSettings, StatisticsSettings
+from cabinsense.kernels.statistics import Mixture, Statistics
 from cabinsense.pipeline.features import FeatureStream, whole_frames
-from cabinsense.pipeline.statistics import Mixture, Statistics
 from cabinsense.pipeline.supervector import LikelihoodRatios, Supervector
 
 

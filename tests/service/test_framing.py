@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import FORMAT, ROOT, RawClient
 
-from cabinsense.service.framing import FramingError, PacketReader, encode
-from cabinsense.service.messages import REPLIES, json_schema
+from cabinsense.protocol.framing import FramingError, PacketReader, encode
+from cabinsense.protocol.messages import REPLIES, json_schema
 
 packets = st.tuples(
     st.sampled_from("ab"), st.dictionaries(st.text(max_size=2), st.integers(0, 1)), st.binary(max_size=3)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import FORMAT, RawClient, same_scores, scores
 
-from cabinsense.service.framing import PacketReader, encode
+from cabinsense.protocol.framing import PacketReader, encode
 from cabinsense.service.gathering import GatheringSelector, Run
 
 CHUNK = encode("audio-chunk", None, b"\1" * 40)

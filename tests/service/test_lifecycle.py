@@ -15,8 +15,8 @@ import soundfile
 from support import FORMAT, ROOT, RawClient, eventually, need, run, run_json
 
 from cabinsense import AsyncClient, Client
-from cabinsense.dialogue import DaemonUnavailable
 from cabinsense.errors import Refusal
+from cabinsense.protocol.dialogue import DaemonUnavailable
 from cabinsense.service.config import Config, read_config
 from cabinsense_tools.local_daemon import local_daemon
 

@@ -1,8 +1,8 @@
 import pytest
 
 from cabinsense.errors import CabinsenseError
-from cabinsense_tools.keys import read_key
-from cabinsense_tools.replay.logs import LogOptions, read_log
+from cabinsense_tools.files.keys import read_key
+from cabinsense_tools.files.logs import LogOptions, read_log
 
 CLEAN = [((1.5, 4.25), {"phone"}), ((62.0, 65.5), {"no_event"})]
 

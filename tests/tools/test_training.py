@@ -8,19 +8,19 @@ from sklearn.svm import LinearSVC
 from support import need, run, run_json, scores
 
 from cabinsense import Detector
+from cabinsense.bundle.manifest import StatisticsSettings
 from cabinsense.errors import CabinsenseError
-from cabinsense.manifest import StatisticsSettings
 from cabinsense.pipeline.branch import Head
 from cabinsense.pipeline.encoder import Encoder, EncoderStream
 from cabinsense.pipeline.scoring import Calibrator
 from cabinsense.pipeline.supervector import Supervector
-from cabinsense_tools.keys import Entry, read_key
-from cabinsense_tools.mixing import midi
+from cabinsense_tools.calibration.logistic import CalibrationSettings, fit_calibration, own_outputs
+from cabinsense_tools.files.keys import Entry, read_key
+from cabinsense_tools.files.outputs import replacing
 from cabinsense_tools.mixing.mixer import Mixer, MixSettings
 from cabinsense_tools.mixing.sources import read_sources
-from cabinsense_tools.outputs import replacing
+from cabinsense_tools.mixing.synthesis import midi
 from cabinsense_tools.training import encoder
-from cabinsense_tools.training.calibration import CalibrationSettings, fit_calibration, own_outputs
 from cabinsense_tools.training.export_encoder import export_encoder, export_gaussians
 from cabinsense_tools.training.fit import fit_head
 from cabinsense_tools.training.network import STRIDE

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from cabinsense import cli as daemon
+from cabinsense.cli import commands as daemon
 from cabinsense_tools import commands
 
 _EXTRAS = {
     "tools": {"jinja2", "matplotlib", "onnx", "PIL", "scipy", "sklearn", "threadpoolctl"},
-    "train": {"mido", "torch"},
+    "train": {"mido", "torch", "transformers"},
     "fleet": {"dask", "distributed"},
     "bench": {"ai_edge_litert", "kaldi_native_fbank", "librosa"},
 }

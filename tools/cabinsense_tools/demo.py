@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import soundfile
 
-from cabinsense.client import Client
+from cabinsense.protocol.client import Client
 from cabinsense.result import NO_EVENT
 from cabinsense_tools.local_daemon import local_daemon
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from cabinsense_tools.outputs import replacing
+from cabinsense_tools.files.outputs import replacing
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555", "#b8a800")

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cabinsense.manifest import RATE, BranchSettings
+from cabinsense.bundle.manifest import RATE, BranchSettings
+from cabinsense.kernels.arrays import Floats, Samples
+from cabinsense.kernels.statistics import Mixture
 from cabinsense.pipeline.encoder import Encoder, EncoderStream
 from cabinsense.pipeline.features import FeatureStream
 from cabinsense.pipeline.graphs import open_graph
-from cabinsense.pipeline.kernels import Floats, Samples
 from cabinsense.pipeline.spans import SpanTracker
-from cabinsense.pipeline.statistics import Mixture
 from cabinsense.pipeline.supervector import LikelihoodRatios, Supervector
 
 

@@ -55,8 +55,8 @@ class Policy:
         spans_of: Callable[[str], list[Span]],
         speech: Span | None = None,
         margin: float = 0.0,
-    ) -> tuple[Findings, str | None]:
-        """Each target's result, and the explanation. `margin` raises every threshold."""
+    ) -> tuple[Findings, list[str], str | None]:
+        """Each target's result, the causes, and the explanation. `margin` raises every threshold."""
         detected = self._detected(scores, margin)
         spans = {target.name: spans_of(target.name) for target in detected}
         events: Findings = {}
@@ -67,5 +67,6 @@ class Policy:
                 overlaps = any(start < speech[1] and end > speech[0] for start, end in spans.get(name, []))
             found = not detected if name == NO_EVENT else name in spans
             events[name] = {"detected": found, "score": score, "spans": spans.get(name, []), "overlaps": overlaps}
-        phrases = [t.phrase or t.name for t in detected if events[t.name]["overlaps"] is not False]
-        return events, self.conjunction.join(phrases) or None
+        blamed = [target for target in detected if events[target.name]["overlaps"] is not False]
+        explanation = self.conjunction.join(target.phrase or target.name for target in blamed)
+        return events, [target.name for target in blamed], explanation or None

@@ -6,8 +6,8 @@ activity, and the new states in the same order.
 
 import numpy as np
 
+from cabinsense.kernels.arrays import Frames
 from cabinsense.pipeline.graphs import open_graph
-from cabinsense.pipeline.kernels import Frames
 
 
 class Encoder:

@@ -5,9 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from cabinsense.manifest import FeatureSettings
-from cabinsense.pipeline.kernels import Floats, Frames, Samples, kernel
-from cabinsense.pipeline.spectrum import ENERGY_FLOOR, band_energies
+from cabinsense.bundle.manifest import FeatureSettings
+from cabinsense.kernels.arrays import Floats, Frames, Samples
+from cabinsense.kernels.compiling import kernel
+from cabinsense.kernels.spectrum import ENERGY_FLOOR, band_energies
 
 # The share of the way that a noise floor moves towards a frame: it drops into pauses and creeps up in sound.
 FLOOR_FALL, FLOOR_RISE = 0.08, 0.005

@@ -8,10 +8,11 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
+from cabinsense.bundle.manifest import RATE
 from cabinsense.errors import AudioError
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Floats, Samples, helper, kernel
-from cabinsense.pipeline.lanes import LANES, largest, load, maximum, splat
+from cabinsense.kernels.arrays import Floats, Samples
+from cabinsense.kernels.compiling import helper, kernel
+from cabinsense.kernels.lanes import LANES, largest, load, maximum, splat
 
 MIN_RATE, MAX_RATE = 4_000, 384_000
 MAX_CHANNELS = 64

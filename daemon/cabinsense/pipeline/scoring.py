@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cabinsense.manifest import Calibration, Manifest
+from cabinsense.bundle.manifest import Calibration, Manifest
+from cabinsense.kernels.arrays import Doubles, Floats
+from cabinsense.kernels.compiling import kernel
 from cabinsense.pipeline.branch import Front, Head
-from cabinsense.pipeline.kernels import Doubles, Floats, kernel
 
 
 @kernel

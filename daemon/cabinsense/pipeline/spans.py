@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from cabinsense.manifest import SpanSettings
-from cabinsense.pipeline.kernels import Floats, Frames, Indices, kernel
+from cabinsense.bundle.manifest import SpanSettings
+from cabinsense.kernels.arrays import Floats, Frames, Indices
+from cabinsense.kernels.compiling import kernel
 from cabinsense.result import Seconds, Span
 
 MAX_SPANS = 128  # for one event; any more lengthen the last

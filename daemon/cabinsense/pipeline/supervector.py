@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cabinsense.manifest import StatisticsSettings
-from cabinsense.pipeline.kernels import Floats, Frames
-from cabinsense.pipeline.statistics import Mixture, Statistics
+from cabinsense.bundle.manifest import StatisticsSettings
+from cabinsense.kernels.arrays import Floats, Frames
+from cabinsense.kernels.statistics import Mixture, Statistics
 
 
 class Supervector:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, cast
 from pydantic import ValidationError
 
 from cabinsense.errors import AudioError, Refusal, SettingsError, describe
+from cabinsense.protocol.framing import FramingError, Packet, PacketReader, encode
+from cabinsense.protocol.messages import REQUESTS, AudioStart, Error, Message, Stop, WindowStart
 from cabinsense.result import Result, WindowId
-from cabinsense.service.framing import FramingError, Packet, PacketReader, encode
 from cabinsense.service.gathering import Run
-from cabinsense.service.messages import REQUESTS, AudioStart, Error, Message, Stop, WindowStart
 from cabinsense.service.sessions import Host, MicrophoneSession, Session, UploadSession
 
 if TYPE_CHECKING:

@@ -17,8 +17,9 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from cabinsense.kernels.arrays import Indices
+from cabinsense.kernels.compiling import helper, waiting_kernel
 from cabinsense.pipeline.intake import FIRST_BLOCK_SECONDS
-from cabinsense.pipeline.kernels import Indices, helper, waiting_kernel
 
 _LONGEST_SECONDS = FIRST_BLOCK_SECONDS + 0.1  # after which a slow or stalled client's bytes are handed over anyway
 _ROOM_BYTES = 1 << 18

@@ -15,15 +15,15 @@ import numpy as np
 
 from cabinsense.detector import Detector
 from cabinsense.errors import CabinsenseError
+from cabinsense.protocol.address import BACKLOG, default_socket, listening
+from cabinsense.protocol.framing import MAX_LINE_BYTES, MAX_PAYLOAD_BYTES
+from cabinsense.protocol.messages import PROTOCOL_VERSION, DaemonStatus, Info, Latencies, Limits
 from cabinsense.result import Result, Seconds
 from cabinsense.service import systemd
-from cabinsense.service.address import BACKLOG, default_socket, listening
 from cabinsense.service.config import Config
 from cabinsense.service.connection import Connection
-from cabinsense.service.framing import MAX_LINE_BYTES, MAX_PAYLOAD_BYTES
 from cabinsense.service.gathering import GatheringSelector
-from cabinsense.service.messages import PROTOCOL_VERSION, DaemonStatus, Info, Latencies, Limits
-from cabinsense.service.microphone import Microphone
+from cabinsense.service.microphone.device import Microphone
 
 log = logging.getLogger(__name__)
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cabinsense.bundle.manifest import RATE
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, Refusal
-from cabinsense.manifest import RATE
 from cabinsense.pipeline.intake import check_channels
+from cabinsense.protocol.messages import AudioStart, Notice, Start, WindowStart
 from cabinsense.result import Result, Seconds, Span, Status
-from cabinsense.service.messages import AudioStart, Notice, Start, WindowStart
-from cabinsense.service.microphone import Block, Microphone
+from cabinsense.service.microphone.device import Block, Microphone
 from cabinsense.window import LOOK_SECONDS
 
 _LATE_OPEN_SECONDS = 0.1

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn import config_context
 from sklearn.mixture import GaussianMixture
 
+from cabinsense.bundle.manifest import RATE
 from cabinsense.detector import Detector
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Floats, Frames, Samples
+from cabinsense.kernels.arrays import Floats, Frames, Samples
 
 _GATHERED_SAMPLES = 2560  # 160 ms
 

@@ -9,8 +9,8 @@ import numpy as np
 import soundfile
 import soxr
 
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Samples
+from cabinsense.bundle.manifest import RATE
+from cabinsense.kernels.arrays import Samples
 from cabinsense_tools.bench.measure import Row, command_cpu_seconds
 
 CABINSENSE = [sys.executable, "-c", "from cabinsense_tools.cli import main; main()"]

@@ -14,15 +14,15 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from cabinsense.client import Client
+from cabinsense.bundle.manifest import RATE
 from cabinsense.errors import CabinsenseError
-from cabinsense.manifest import RATE
+from cabinsense.kernels.arrays import Samples
 from cabinsense.pipeline.intake import BLOCK_SECONDS
-from cabinsense.pipeline.kernels import Samples
-from cabinsense.service.framing import encode
-from cabinsense_tools.audio_files import to_pcm
+from cabinsense.protocol.client import Client
+from cabinsense.protocol.framing import encode
 from cabinsense_tools.bench.measure import CHUNK_SAMPLES, CPU, Row, chunked, process_cpu_seconds, resident_megabytes
 from cabinsense_tools.bench.yamnet import Yamnet
+from cabinsense_tools.files.audio import to_pcm
 from cabinsense_tools.local_daemon import local_daemon
 
 _CHUNK_SECONDS = CHUNK_SAMPLES / RATE

@@ -3,7 +3,7 @@
 import socket
 import sys
 
-from cabinsense.service.capture import BUFFER_SECONDS, READ_SECONDS
+from cabinsense.service.microphone.capture import BUFFER_SECONDS, READ_SECONDS
 
 
 def from_socket() -> None:

@@ -7,14 +7,15 @@ from functools import partial
 import numpy as np
 import onnx
 
+from cabinsense.bundle.manifest import RATE
 from cabinsense.detector import Detector
-from cabinsense.manifest import RATE
+from cabinsense.kernels.arrays import Samples
+from cabinsense.kernels.compiling import kernel
+from cabinsense.kernels.lanes import LANES, splat, total
+from cabinsense.kernels.spectrum import band_energies
+from cabinsense.kernels.statistics import Statistics
 from cabinsense.pipeline.encoder import EncoderStream
 from cabinsense.pipeline.features import whole_frames
-from cabinsense.pipeline.kernels import Samples, kernel
-from cabinsense.pipeline.lanes import LANES, splat, total
-from cabinsense.pipeline.spectrum import band_energies
-from cabinsense.pipeline.statistics import Statistics
 from cabinsense_tools.bench.classic import KaldiAndNumpy, LibrosaAndScikitLearn
 from cabinsense_tools.bench.measure import CPU, Row, chunked, cpu_seconds
 from cabinsense_tools.bench.yamnet import Yamnet

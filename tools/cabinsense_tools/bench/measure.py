@@ -9,7 +9,7 @@ from statistics import median
 
 from pydantic import BaseModel, computed_field
 
-from cabinsense.pipeline.kernels import Samples
+from cabinsense.kernels.arrays import Samples
 
 CHUNK_SAMPLES = 320  # 20 ms
 CPU = "µs CPU/s"

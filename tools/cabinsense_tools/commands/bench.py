@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli import json_option
+from cabinsense.cli.commands import json_option
 
 PARTS = ("scoring", "kernels", "latency", "real-time", "replay", "soak")
 
@@ -28,9 +28,9 @@ def bench(
 
     from cabinsense_tools.bench import commands, daemon, library
     from cabinsense_tools.bench.yamnet import Yamnet
-    from cabinsense_tools.faults import Faults
-    from cabinsense_tools.inputs import read_windows
-    from cabinsense_tools.windows import recordings
+    from cabinsense_tools.files.faults import Faults
+    from cabinsense_tools.files.inputs import read_windows
+    from cabinsense_tools.files.segments import recordings
 
     def some(usual: int) -> int:
         return math.ceil(usual * scale)

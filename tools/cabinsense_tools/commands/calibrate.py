@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli import channel_option, json_option, model_option
+from cabinsense.cli.commands import channel_option, json_option, model_option
 
 
 @click.command()
@@ -17,15 +17,15 @@ def calibrate(
 ) -> None:
     """Fit a bundle to your car, from a few hundred labelled windows."""
     from cabinsense.detector import Detector
-    from cabinsense_tools.faults import Faults
-    from cabinsense_tools.inputs import read_windows
-    from cabinsense_tools.outputs import refuse_occupied
-    from cabinsense_tools.tables import name_of
-    from cabinsense_tools.training.adapt import adapt
+    from cabinsense_tools.calibration.adapt import adapt
+    from cabinsense_tools.calibration.observed import observe
+    from cabinsense_tools.files.faults import Faults
+    from cabinsense_tools.files.inputs import read_windows
+    from cabinsense_tools.files.outputs import refuse_occupied
+    from cabinsense_tools.files.segments import answered
+    from cabinsense_tools.files.tables import name_of
     from cabinsense_tools.training.card import model_card
     from cabinsense_tools.training.export import write_bundle
-    from cabinsense_tools.training.observed import observe
-    from cabinsense_tools.windows import answered
 
     refuse_occupied(out)
     detector = Detector.load(model)

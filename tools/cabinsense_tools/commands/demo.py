@@ -1,6 +1,6 @@
 import click
 
-from cabinsense.cli import model_option
+from cabinsense.cli.commands import model_option
 
 
 @click.command()

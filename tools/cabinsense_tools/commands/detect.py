@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli import channel_option, config_option, json_option, model_option
+from cabinsense.cli.commands import channel_option, config_option, json_option, model_option
 
 
 @click.command()
@@ -15,12 +15,12 @@ def detect(
     files: tuple[str, ...], model: str | None, channel: int | None, config_path: Path | None, as_json: bool
 ) -> None:
     """Score each audio file as one window."""
+    from cabinsense.cli.display import ResultTable
     from cabinsense.detector import Detector
-    from cabinsense.display import ResultTable
     from cabinsense.service.config import read_config
-    from cabinsense_tools.faults import Faults
-    from cabinsense_tools.keys import Entry
-    from cabinsense_tools.windows import score_entries
+    from cabinsense_tools.files.faults import Faults
+    from cabinsense_tools.files.keys import Entry
+    from cabinsense_tools.files.segments import score_entries
 
     config = read_config(config_path).overridden(model=model, channel=channel)
     detector = Detector.load(config.model, config)

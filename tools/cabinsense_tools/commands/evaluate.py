@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli import channel_option
+from cabinsense.cli.commands import channel_option
 from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, named_apart, present
 
 
@@ -27,10 +27,10 @@ def evaluate(
     from cabinsense.errors import CabinsenseError
     from cabinsense.settings import OperatingPoint
     from cabinsense_tools.evaluation.run import bundle_trials
-    from cabinsense_tools.faults import Faults
-    from cabinsense_tools.inputs import read_windows
-    from cabinsense_tools.outputs import refuse_inputs, write_text
-    from cabinsense_tools.windows import answered
+    from cabinsense_tools.files.faults import Faults
+    from cabinsense_tools.files.inputs import read_windows
+    from cabinsense_tools.files.outputs import refuse_inputs, write_text
+    from cabinsense_tools.files.segments import answered
 
     point, detectors = OperatingPoint(**costs), [Detector.load(model) for model in models or [None]]
     with Faults() as faults:

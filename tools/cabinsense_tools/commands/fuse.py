@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli import channel_option
+from cabinsense.cli.commands import channel_option
 
 
 @click.command()
@@ -12,10 +12,10 @@ from cabinsense.cli import channel_option
 @channel_option
 def fuse(models: tuple[str, ...], calibration: Path, out: Path, channel: int | None) -> None:
     """Join several bundles into one, by logistic regression on their scores."""
-    from cabinsense.bundle import read_bundle
+    from cabinsense.bundle.reading import read_bundle
     from cabinsense_tools.evaluation.text import summary_text
-    from cabinsense_tools.keys import read_key
-    from cabinsense_tools.outputs import refuse_occupied
+    from cabinsense_tools.files.keys import read_key
+    from cabinsense_tools.files.outputs import refuse_occupied
     from cabinsense_tools.training import fusion
     from cabinsense_tools.training.card import model_card
     from cabinsense_tools.training.export import write_bundle

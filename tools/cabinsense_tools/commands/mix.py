@@ -13,9 +13,9 @@ import click
 @click.option("--sound-font", type=Path, multiple=True, help="General MIDI fonts, for rendered music and ringtones.")
 def mix(sources: Path, out: Path, count: int, **settings: object) -> None:
     """Mix labelled windows from a list of single sounds."""
+    from cabinsense_tools.mixing.dataset import write_windows
     from cabinsense_tools.mixing.mixer import Mixer, MixSettings
     from cabinsense_tools.mixing.sources import read_sources
-    from cabinsense_tools.mixing.windows import write_windows
 
     write_windows(Mixer(read_sources(sources), MixSettings.model_validate(settings)), count, out)
     click.echo(f"wrote {count} windows and {out / 'key.csv'}")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli import channel_option, config_option, json_option, model_option, socket_option
+from cabinsense.cli.commands import channel_option, config_option, json_option, model_option, socket_option
 
 
 @click.command()

@@ -15,8 +15,8 @@ def score(
     """Score any system's trials against a key, as NIST would."""
     from cabinsense.settings import OperatingPoint
     from cabinsense_tools.evaluation.trials import read_trials
-    from cabinsense_tools.keys import read_key
-    from cabinsense_tools.outputs import refuse_inputs
+    from cabinsense_tools.files.keys import read_key
+    from cabinsense_tools.files.outputs import refuse_inputs
 
     refuse_inputs([out / SUMMARY, out / REPORT] if out else [], [*trials, key])
     entries = read_key(key)

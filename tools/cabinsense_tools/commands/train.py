@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli import channel_option
+from cabinsense.cli.commands import channel_option
 
 
 @click.command()
@@ -14,8 +14,8 @@ from cabinsense.cli import channel_option
 def train(recipe_name: str, data: Path, out: Path, calibration: Path | None, channel: int | None) -> None:
     """Train a bundle from a recipe: a shipped one's name, or a file. Run it again to resume."""
     from cabinsense_tools.evaluation.text import summary_text
-    from cabinsense_tools.keys import read_key
-    from cabinsense_tools.outputs import refuse_occupied
+    from cabinsense_tools.files.keys import read_key
+    from cabinsense_tools.files.outputs import refuse_occupied
     from cabinsense_tools.training import train as training
     from cabinsense_tools.training.card import model_card
     from cabinsense_tools.training.corpus import read_corpus

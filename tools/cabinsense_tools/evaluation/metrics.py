@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from cabinsense.pipeline.kernels import Doubles, Indices
+from cabinsense.kernels.arrays import Doubles, Indices
 from cabinsense.settings import OperatingPoint
 from cabinsense_tools.evaluation.trials import PAPER_TARGETS
-from cabinsense_tools.keys import Truth
+from cabinsense_tools.files.keys import Truth
 
 _RESAMPLES = 1000
 

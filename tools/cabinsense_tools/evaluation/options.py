@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from cabinsense.cli import json_option
+from cabinsense.cli.commands import json_option
 
 if TYPE_CHECKING:
     from cabinsense.settings import OperatingPoint
@@ -43,10 +43,10 @@ def named_apart(systems: "list[Trials]") -> "list[Trials]":
 def present(
     systems: "list[Trials]", key: str, point: "OperatingPoint", by: tuple[str, ...], out: Path | None, as_json: bool
 ) -> None:
-    from cabinsense.display import aligned, printable
+    from cabinsense.cli.display import aligned, printable
     from cabinsense_tools.evaluation.summary import summarise
     from cabinsense_tools.evaluation.text import overview_rows, summary_text
-    from cabinsense_tools.outputs import write_text
+    from cabinsense_tools.files.outputs import write_text
 
     summaries = [summarise(trials, point, by) for trials in systems]
     for summary in summaries:

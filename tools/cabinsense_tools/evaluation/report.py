@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from cabinsense.pipeline.kernels import Doubles
+from cabinsense.kernels.arrays import Doubles
 from cabinsense_tools.evaluation.summary import Summary
 from cabinsense_tools.evaluation.text import overview_rows, tables
 from cabinsense_tools.pages import COLOURS, data_url, write_page

@@ -8,7 +8,7 @@ from cabinsense.detector import Detector
 from cabinsense.errors import CabinsenseError
 from cabinsense.settings import OperatingPoint
 from cabinsense_tools.evaluation.trials import Trials, some
-from cabinsense_tools.windows import Scored
+from cabinsense_tools.files.segments import Scored
 
 
 def bundle_trials(detector: Detector, windows: Iterable[Scored], point: OperatingPoint) -> Trials:

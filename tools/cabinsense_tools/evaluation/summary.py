@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from cabinsense.settings import OperatingPoint
 from cabinsense_tools.evaluation import metrics
 from cabinsense_tools.evaluation.trials import TrialError, Trials, some
-from cabinsense_tools.tables import column_name
+from cabinsense_tools.files.tables import column_name
 
 _CURVE_POINTS = 400
 

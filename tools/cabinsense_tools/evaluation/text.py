@@ -1,6 +1,6 @@
 """A summary as a terminal shows it."""
 
-from cabinsense.display import aligned
+from cabinsense.cli.display import aligned
 from cabinsense_tools.evaluation.summary import Summary
 
 Rows = list[list[str]]

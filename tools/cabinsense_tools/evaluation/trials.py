@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cabinsense.errors import CabinsenseError
-from cabinsense.pipeline.kernels import Doubles
-from cabinsense_tools.keys import Entry, Truth
-from cabinsense_tools.tables import name_of, read_text
+from cabinsense.kernels.arrays import Doubles
+from cabinsense_tools.files.keys import Entry, Truth
+from cabinsense_tools.files.tables import name_of, read_text
 
 PAPER_TARGETS = ("music", "phone", "talking", "coughing", "laughing", "no_event")
 

@@ -10,8 +10,8 @@ from scipy import fft
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import istft, lfilter, stft
 
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Samples
+from cabinsense.bundle.manifest import RATE
+from cabinsense.kernels.arrays import Samples
 from cabinsense_tools.mixing.signals import active_share, count, frame_powers, gain, log_uniform, white
 
 _TAPS = 4096

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Samples
+from cabinsense.bundle.manifest import RATE
+from cabinsense.kernels.arrays import Samples
 from cabinsense.result import Span
 from cabinsense.settings import Settings
+from cabinsense_tools.files.tables import Table
 from cabinsense_tools.mixing import variation
 from cabinsense_tools.mixing.cabin import Cabin, Response, high_pass, low_pass, record, resonances, ripple
 from cabinsense_tools.mixing.signals import add_at, at_speed, count, faded, gain, log_uniform, loud_moment, trimmed
 from cabinsense_tools.mixing.sources import Clip, Pool, recorded_pools, synthetic_pools
 from cabinsense_tools.progress import progress
-from cabinsense_tools.tables import Table
 
 EVENTS = ("music", "phone", "talking", "coughing", "laughing", "siren")
 DRIVER, OTHER, NOISE = "driver", "other", "car_noise"

@@ -8,8 +8,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Doubles, Samples
+from cabinsense.bundle.manifest import RATE
+from cabinsense.kernels.arrays import Doubles, Samples
 
 CLIP_SECONDS = 8.0  # of most synthetic sounds
 

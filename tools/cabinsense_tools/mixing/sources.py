@@ -12,12 +12,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from cabinsense.errors import CabinsenseError
-from cabinsense.pipeline.kernels import Samples
-from cabinsense_tools.audio_files import read_mono
-from cabinsense_tools.mixing import ringing, road, street
+from cabinsense.kernels.arrays import Samples
+from cabinsense_tools.files.audio import read_mono
+from cabinsense_tools.files.tables import Table, TableError, name_of, read_table
 from cabinsense_tools.mixing.signals import count, normalised, trimmed
-from cabinsense_tools.mixing.singing import sung
-from cabinsense_tools.tables import Table, TableError, name_of, read_table
+from cabinsense_tools.mixing.synthesis import ringing, road, street
+from cabinsense_tools.mixing.synthesis.singing import sung
 
 SOURCE_COLUMNS = ("path", "kind")
 _MIDI_BATCH = 100
@@ -105,7 +105,7 @@ def synthetic_pools(speech: Pool, seed: int, size: int, sound_fonts: list[Path])
 
     @cache
     def rendered(name: str, batch: int) -> list[Samples]:
-        from cabinsense_tools.mixing import midi
+        from cabinsense_tools.mixing.synthesis import midi
 
         rng = np.random.default_rng([seed, batch, *name.encode()])
         return midi.render(rng, getattr(midi, name), batch_size, sound_fonts[batch % len(sound_fonts)])

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.signal import fftconvolve
 
-from cabinsense.manifest import RATE
-from cabinsense.pipeline.kernels import Samples, kernel
+from cabinsense.bundle.manifest import RATE
+from cabinsense.kernels.arrays import Samples
+from cabinsense.kernels.compiling import kernel
 from cabinsense_tools.mixing.signals import (
     add_at,
     count,

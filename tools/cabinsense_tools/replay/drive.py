@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from cabinsense.client import Client
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, CabinsenseError
+from cabinsense.protocol.client import Client
 from cabinsense.result import Result
 from cabinsense.service.config import Config
-from cabinsense_tools.audio_files import Block, to_pcm
-from cabinsense_tools.keys import Entry
-from cabinsense_tools.replay.logs import LogOptions, find_log, read_log
+from cabinsense_tools.files.audio import Block, to_pcm
+from cabinsense_tools.files.keys import Entry
+from cabinsense_tools.files.logs import LogOptions, find_log, read_log
+from cabinsense_tools.files.segments import cut_entries, score_entries
 from cabinsense_tools.replay.sliding import Replayed, merged, sliding_entries
-from cabinsense_tools.windows import cut_entries, score_entries
 
 _REAL_TIME_CHUNK_SECONDS = 0.02
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from cabinsense.errors import CabinsenseError
-from cabinsense_tools.outputs import write_text
+from cabinsense_tools.files.logs import logs_beside
+from cabinsense_tools.files.outputs import write_text
 from cabinsense_tools.progress import progress
 from cabinsense_tools.replay.drive import Job, replay_drive
-from cabinsense_tools.replay.logs import logs_beside
 from cabinsense_tools.replay.sliding import Replayed
 
 

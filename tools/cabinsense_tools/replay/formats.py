@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from cabinsense.display import ResultTable, printable
+from cabinsense.cli.display import ResultTable, printable
 from cabinsense.result import NO_EVENT, Result
+from cabinsense_tools.files.tables import as_text
 from cabinsense_tools.replay.sliding import Replayed
-from cabinsense_tools.tables import as_text
 
 
 def _decision(result: Result) -> str:

@@ -11,17 +11,17 @@ import soundfile
 from matplotlib import colormaps
 from PIL import Image
 
-from cabinsense.manifest import RATE, FeatureSettings
-from cabinsense.pipeline.kernels import Samples
-from cabinsense.pipeline.spectrum import band_energies
+from cabinsense.bundle.manifest import RATE, FeatureSettings
+from cabinsense.kernels.arrays import Samples
+from cabinsense.kernels.spectrum import band_energies
 from cabinsense.result import Result
-from cabinsense_tools.audio_files import open_audio
-from cabinsense_tools.keys import Entry
+from cabinsense_tools.files.audio import open_audio
+from cabinsense_tools.files.keys import Entry
+from cabinsense_tools.files.segments import recordings
 from cabinsense_tools.pages import COLOURS, data_url, write_page
 from cabinsense_tools.progress import progress
 from cabinsense_tools.replay.sliding import Replayed
 from cabinsense_tools.replay.tally import Tally, mistakes
-from cabinsense_tools.windows import recordings
 
 _SPECTRUM = FeatureSettings(bands=72, frame_samples=512, taper="hann", low_hz=100)
 _COLUMNS = 480

@@ -9,11 +9,11 @@ import click
 
 from cabinsense.errors import CabinsenseError
 from cabinsense.service.config import read_config
-from cabinsense_tools.faults import Faults
-from cabinsense_tools.outputs import refuse_inputs, replacing, write_text
+from cabinsense_tools.files.faults import Faults
+from cabinsense_tools.files.logs import LogOptions, find_drives, logs_beside
+from cabinsense_tools.files.outputs import refuse_inputs, replacing, write_text
 from cabinsense_tools.replay import formats
 from cabinsense_tools.replay.drive import Job, replay_drive
-from cabinsense_tools.replay.logs import LogOptions, find_drives, logs_beside
 from cabinsense_tools.replay.sliding import Replayed
 from cabinsense_tools.replay.tally import Tally
 

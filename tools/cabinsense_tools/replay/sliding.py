@@ -8,8 +8,8 @@ import numpy as np
 
 from cabinsense.errors import CabinsenseError
 from cabinsense.result import NO_EVENT, EventResult, Result, Span
-from cabinsense_tools.audio_files import open_audio
-from cabinsense_tools.keys import Entry
+from cabinsense_tools.files.audio import open_audio
+from cabinsense_tools.files.keys import Entry
 
 WINDOW_SECONDS, HOP_SECONDS = 6.0, 5.5
 

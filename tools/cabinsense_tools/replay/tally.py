@@ -4,9 +4,9 @@ from collections import Counter
 
 from pydantic import BaseModel, computed_field
 
-from cabinsense.display import aligned, printable
+from cabinsense.cli.display import aligned, printable
 from cabinsense.result import NO_EVENT, Result
-from cabinsense_tools.keys import Entry
+from cabinsense_tools.files.keys import Entry
 
 _DIFFERENCES_SHOWN = 20
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cabinsense.manifest import RATE, FeatureSettings
+from cabinsense.bundle.manifest import RATE, FeatureSettings
+from cabinsense.kernels.arrays import Floats, Indices
+from cabinsense.kernels.spectrum import band_energies
 from cabinsense.pipeline.features import whole_frames
-from cabinsense.pipeline.kernels import Floats, Indices
-from cabinsense.pipeline.spectrum import band_energies
 from cabinsense_tools.mixing.mixer import DRIVER, OTHER, Mixer, Mixture
 from cabinsense_tools.training.network import STRIDE
 from cabinsense_tools.training.recipe import EncoderRecipe

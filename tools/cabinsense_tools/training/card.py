@@ -1,6 +1,6 @@
 """The model card that a new bundle starts with."""
 
-from cabinsense.bundle import Bundle
+from cabinsense.bundle.reading import Bundle
 from cabinsense_tools.evaluation.summary import Summary
 from cabinsense_tools.evaluation.text import summary_text
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cabinsense.pipeline.kernels import Samples
+from cabinsense.kernels.arrays import Samples
 from cabinsense.result import NO_EVENT
-from cabinsense_tools.keys import Entry, read_key
+from cabinsense_tools.files.keys import Entry, read_key
+from cabinsense_tools.files.segments import recordings
+from cabinsense_tools.files.tables import read_table
+from cabinsense_tools.mixing.dataset import key_cells
 from cabinsense_tools.mixing.mixer import Mixer
 from cabinsense_tools.mixing.sources import SOURCE_COLUMNS, read_sources
-from cabinsense_tools.mixing.windows import key_cells
-from cabinsense_tools.tables import read_table
 from cabinsense_tools.training.recipe import Recipe
-from cabinsense_tools.windows import recordings
 
 _LONG_SECONDS = 12
 

@@ -15,8 +15,8 @@ from torch.nn.functional import cross_entropy as cross_entropy_of_classes
 from tqdm import tqdm
 
 from cabinsense.errors import SettingsError
+from cabinsense_tools.files.outputs import replacing
 from cabinsense_tools.mixing.mixer import Mixer
-from cabinsense_tools.outputs import replacing
 from cabinsense_tools.training.batches import SHARE_BANDS, Batch, Batches
 from cabinsense_tools.training.network import STRIDE, Network, Pooling
 from cabinsense_tools.training.recipe import EncoderRecipe, Recipe

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cabinsense.bundle import CARD, MANIFEST, Bundle, checksum
+from cabinsense.bundle.manifest import Manifest
+from cabinsense.bundle.reading import CARD, MANIFEST, Bundle, checksum
 from cabinsense.detector import Detector
-from cabinsense.manifest import Manifest
-from cabinsense.pipeline.statistics import Mixture
-from cabinsense_tools.outputs import refuse_occupied, replacing
+from cabinsense.kernels.statistics import Mixture
+from cabinsense_tools.files.outputs import refuse_occupied, replacing
 
 
 def gaussians_file(mixtures: list[Mixture]) -> bytes:

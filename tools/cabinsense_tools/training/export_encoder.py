@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cabinsense.pipeline.kernels import Floats
-from cabinsense.pipeline.statistics import Mixture
+from cabinsense.kernels.arrays import Floats
+from cabinsense.kernels.statistics import Mixture
 from cabinsense_tools.training.graph_builder import GraphBuilder
 from cabinsense_tools.training.network import INPUT_LIMIT, TAPS, Convolution, Dense, Network, Pooling
 

@@ -8,11 +8,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.svm import LinearSVC
 
+from cabinsense.kernels.arrays import Doubles, Floats, Frames
+from cabinsense.kernels.statistics import Mixture, Statistics
 from cabinsense.pipeline.branch import Head
-from cabinsense.pipeline.kernels import Doubles, Floats, Frames
-from cabinsense.pipeline.statistics import Mixture, Statistics
 from cabinsense.result import NO_EVENT
-from cabinsense_tools.keys import Entry, Truth, truth_of
+from cabinsense_tools.files.keys import Entry, Truth, truth_of
 from cabinsense_tools.training.graph_builder import GraphBuilder
 from cabinsense_tools.training.normalise import NORMALISATIONS, nuisance_basis
 from cabinsense_tools.training.recipe import BackEndRecipe

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from cabinsense.pipeline.kernels import Floats
+from cabinsense.kernels.arrays import Floats
 from cabinsense_tools.training.graph_builder import GraphBuilder
 
 _KNOTS = 33

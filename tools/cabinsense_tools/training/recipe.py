@@ -5,13 +5,13 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from cabinsense.bundle import SHIPPED
+from cabinsense.bundle.manifest import FeatureSettings, SpanSettings
+from cabinsense.bundle.reading import SHIPPED
 from cabinsense.errors import SettingsError
-from cabinsense.manifest import FeatureSettings, SpanSettings
 from cabinsense.service.config import read_toml
 from cabinsense.settings import Prior, Settings
+from cabinsense_tools.calibration.logistic import PLAIN_CALIBRATION, CalibrationSettings
 from cabinsense_tools.mixing.mixer import MixSettings
-from cabinsense_tools.training.calibration import PLAIN_CALIBRATION, CalibrationSettings
 
 RECIPES = SHIPPED / "recipes"
 MAP_BANDS = 32  # after the encoder's first layer

@@ -6,20 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from cabinsense.bundle import Bundle
+from cabinsense.bundle.manifest import (
+    BranchSettings,
+    EncoderSettings,
+    LikelihoodRatioSettings,
+    Manifest,
+    StatisticsSettings,
+)
+from cabinsense.bundle.reading import Bundle
 from cabinsense.detector import Detector
 from cabinsense.errors import CabinsenseError, SettingsError
-from cabinsense.manifest import BranchSettings, EncoderSettings, LikelihoodRatioSettings, Manifest, StatisticsSettings
+from cabinsense.kernels.arrays import Doubles, Floats, Samples
 from cabinsense.pipeline.branch import BranchStream, Front, Head
 from cabinsense.pipeline.features import whole_frames
-from cabinsense.pipeline.kernels import Doubles, Floats, Samples
 from cabinsense.result import NO_EVENT
 from cabinsense.settings import Target
-from cabinsense_tools.evaluation.summary import Summary
-from cabinsense_tools.keys import Entry, truth_of
-from cabinsense_tools.progress import progress
-from cabinsense_tools.training import fit
-from cabinsense_tools.training.calibration import (
+from cabinsense_tools.calibration.logistic import (
     PLAIN_CALIBRATION,
     CalibrationSettings,
     check_coverage,
@@ -28,11 +30,15 @@ from cabinsense_tools.training.calibration import (
     own_outputs,
     unit_calibration,
 )
+from cabinsense_tools.calibration.observed import Observed, observe
+from cabinsense_tools.evaluation.summary import Summary
+from cabinsense_tools.files.keys import Entry, truth_of
+from cabinsense_tools.files.segments import answered
+from cabinsense_tools.progress import progress
+from cabinsense_tools.training import fit
 from cabinsense_tools.training.corpus import Corpus
 from cabinsense_tools.training.export import gaussians_file, revised
-from cabinsense_tools.training.observed import Observed, observe
 from cabinsense_tools.training.recipe import Recipe
-from cabinsense_tools.windows import answered
 
 PHRASES = {
     "music": "music was playing",

@@ -1,0 +1,1 @@
+"""Model bundles: their manifest, and reading them from a folder."""

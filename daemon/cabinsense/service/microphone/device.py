@@ -1,0 +1,199 @@
+"""The daemon's microphone: open only while someone listens, and brought back whenever it fails."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cabinsense.protocol.framing import Packet
+from cabinsense.protocol.messages import MicrophoneState
+from cabinsense.service.config import MicrophoneSettings
+from cabinsense.service.microphone import capture
+from cabinsense.service.microphone.capture_process import START_SECONDS, CaptureProcess
+
+log = logging.getLogger(__name__)
+
+Phase = Literal["down", "starting", "closed", "opening", "open", "closing", "resting"]
+# How long the child may say nothing in each phase before it counts as hung.
+_DEADLINES: dict[Phase, float] = {"starting": START_SECONDS, "opening": 1.5, "open": 0.9, "closing": 0.5}
+_RETRY_SECONDS = 0.3
+_PRE_ROLL_RETRY_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Block:
+    samples: NDArray[np.int16]  # (frames, channels)
+    rate: int
+    end: float  # on the monotonic clock
+
+    def index(self, moment: float) -> int:
+        """Where that moment falls among the samples, or the nearer end."""
+        return round(min(len(self.samples), max(0, len(self.samples) - (self.end - moment) * self.rate)))
+
+
+class Listener(Protocol):
+    def hear(self, block: Block) -> None: ...
+
+    def lose_audio(self) -> None: ...
+
+
+class Microphone:
+    def __init__(self, settings: MicrophoneSettings) -> None:
+        self.settings = self._next_settings = settings
+        self.error: str | None = None
+        self.busy = False
+        self.opened_at = math.inf
+        self.level_db: float | None = None
+        self.settled = asyncio.Event()  # once the first child is ready or has failed
+        self._phase: Phase = "down"
+        self._process: CaptureProcess | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._listeners: list[Listener] = []
+        self._recent: deque[Block] = deque()  # the pre-roll
+        self._spawn()
+
+    @property
+    def state(self) -> MicrophoneState:
+        if not self.settings.enabled:
+            return "off"
+        if self.error:
+            return "busy" if self.busy else "missing"
+        return self._phase if self._phase in ("starting", "opening", "open") else "closed"
+
+    def attach(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+        for block in list(self._recent):
+            listener.hear(block)
+        if self._phase == "resting":
+            self._wake()
+        self._steer()
+
+    def detach(self, listener: Listener) -> None:
+        if listener in self._listeners:
+            self._listeners.remove(listener)
+            self._steer()
+
+    def hurry(self) -> None:
+        """Ask for audio as soon as it is captured, because a window waits for its last samples."""
+        if self._process and self._phase in ("opening", "open"):
+            self._process.order(capture.HURRY)
+
+    def configure(self, settings: MicrophoneSettings) -> None:
+        """Takes effect once no window is listening."""
+        self._next_settings = settings
+        self._steer()
+
+    def shut_down(self) -> None:
+        if self._process:
+            self._process.kill()
+        self._process = None
+        self._enter("down")
+
+    def _enter(self, phase: Phase, after: float | None = None, then: Callable[[], None] | None = None) -> None:
+        self._phase = phase
+        if phase != "open":
+            self.opened_at = math.inf
+            self._recent.clear()
+        if self._timer:
+            self._timer.cancel()
+        after = after or _DEADLINES.get(phase)
+        self._timer = asyncio.get_running_loop().call_later(after, then or self._give_up) if after else None
+
+    def _spawn(self) -> None:
+        if not self.settings.enabled:
+            self.settled.set()
+            return
+        try:
+            self._process = CaptureProcess(self.settings.model_dump_json(), self._receive)
+        except OSError as error:
+            self._restart(f"cannot start the capture process: {error}")
+        else:
+            self._enter("starting")
+
+    def _steer(self) -> None:
+        """Take the next step towards open or closed, whichever is wanted."""
+        if self._next_settings != self.settings and not self._listeners:
+            self.shut_down()
+            self.settings, self.error = self._next_settings, None
+            self._spawn()
+        wanted = bool(self._listeners or self.settings.pre_roll)
+        if wanted and self._phase == "down":
+            self._spawn()
+        elif self._process and wanted and self._phase == "closed":
+            self._process.order(capture.OPEN)
+            self._enter("opening")
+        elif self._process and not wanted and self._phase == "open":
+            self._process.order(capture.CLOSE)
+            self._enter("closing")
+
+    def _receive(self, packet: Packet | None) -> None:
+        match packet:
+            case Packet("audio", data, payload) if self._phase == "open":
+                self._enter("open")
+                samples = np.frombuffer(payload, "<i2").reshape(-1, data["channels"])
+                self._deliver(Block(samples, data["rate"], data["end"]), data["lost"])
+            case Packet("opened"):
+                if self.error:
+                    log.info("the microphone is back")
+                self.error, self.busy, self.opened_at = None, False, time.monotonic()
+                self._enter("open")
+            case Packet("ready" | "closed"):
+                self.settled.set()
+                self._enter("closed")
+            case Packet("failed", data):
+                self._fail(data["text"], data["busy"])
+                self._rest(self._wake)
+            case Packet("unusable", data):
+                self._restart(data["text"])
+            case None:
+                self._restart(self.error or "the capture process ended")
+        self._steer()
+
+    def _deliver(self, block: Block, lost: bool) -> None:
+        power = float(np.square(block.samples, dtype=np.float32).mean())
+        self.level_db = 10 * math.log10(power / 32768**2) if power else None
+        if self.settings.pre_roll:
+            self._recent.append(block)
+            while self._recent[0].end < block.end - self.settings.pre_roll:
+                self._recent.popleft()
+        for listener in list(self._listeners):
+            if lost:
+                listener.lose_audio()
+            listener.hear(block)
+
+    def _wake(self) -> None:
+        self._enter("closed" if self._process else "down")
+        self._steer()
+
+    def _give_up(self) -> None:
+        self._restart(f"the sound system stopped answering while the microphone was {self._phase}")
+
+    def _rest(self, then: Callable[[], None]) -> None:
+        urgent = self._listeners or not self.settings.pre_roll
+        self._enter("resting", _RETRY_SECONDS if urgent else _PRE_ROLL_RETRY_SECONDS, then)
+
+    def _restart(self, reason: str) -> None:
+        phase = self._phase
+        self._fail(reason, self.busy)
+        self.shut_down()
+        if phase in ("starting", "down"):  # the next would probably fail too, so it waits until it is needed
+            self._rest(self._wake)
+        elif phase == "resting":  # a device that keeps failing must not keep a core busy
+            self._rest(self._spawn)
+        else:
+            self._spawn()
+
+    def _fail(self, reason: str, busy: bool = False) -> None:
+        if reason != self.error:
+            log.warning("no microphone: %s", reason)
+        self.error, self.busy = reason, busy
+        self.settled.set()
+        for listener in list(self._listeners):
+            listener.lose_audio()

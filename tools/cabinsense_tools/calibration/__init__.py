@@ -1,0 +1,1 @@
+"""Fitting a bundle's scores to labelled windows."""

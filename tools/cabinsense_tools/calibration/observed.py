@@ -1,0 +1,57 @@
+"""Labelled windows as a bundle sees them, and the folds in which they are cross-validated."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.model_selection import GroupKFold
+
+from cabinsense.detector import Detector
+from cabinsense.errors import AudioError, CabinsenseError
+from cabinsense.kernels.arrays import Doubles, Floats, Indices
+from cabinsense_tools.evaluation.summary import Summary, summarise
+from cabinsense_tools.evaluation.trials import Trials
+from cabinsense_tools.files.keys import Entry, Truth, truth_of
+from cabinsense_tools.files.segments import Scored
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Observed:
+    entries: list[Entry]
+    vectors: list[Floats]  # for each branch, (windows, values)
+    outputs: Floats  # of all heads
+
+    def select(self, rows: Indices) -> Self:
+        return type(self)([self.entries[row] for row in rows], [v[rows] for v in self.vectors], self.outputs[rows])
+
+    def truth(self, targets: list[str]) -> Truth:
+        return truth_of([entry.events for entry in self.entries], targets)
+
+    def summary(self, name: str, targets: list[str], scores: Doubles) -> Summary:
+        return summarise(Trials(name, targets, self.entries, scores, scores > 0))
+
+
+def observe(detector: Detector, windows: Iterable[Scored | AudioError]) -> Observed:
+    """The first fault among the windows is raised; sift them first to go on without."""
+    entries, vectors = [], []
+    for scored in windows:
+        if isinstance(scored, AudioError):
+            raise scored
+        entries.append(scored.entry)
+        vectors.append(scored.window.vectors())
+    if not entries:
+        raise CabinsenseError("there is no labelled window that can be scored")
+    by_branch = [np.array(branch) for branch in zip(*vectors, strict=True)]
+    return Observed(entries, by_branch, detector.model.outputs(by_branch))
+
+
+def folds(entries: list[Entry]) -> Iterator[tuple[Indices, Indices]]:
+    """Rows to fit on and rows to test on, with no speaker in both (or no recording, without speakers)."""
+    groups = [entry.speaker for entry in entries]
+    if len(set(groups)) < 2:
+        # One drive or one speaker leaves only time to split by.
+        groups = [str(row * FOLDS // len(entries)) for row in range(len(entries))]
+    yield from GroupKFold(min(FOLDS, len(set(groups)))).split(groups, groups=groups)

@@ -1,0 +1,1 @@
+"""Reading and writing users' files: audio, tables, keys and logs."""

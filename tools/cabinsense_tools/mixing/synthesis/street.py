@@ -1,0 +1,115 @@
+"""Synthetic sounds from outside the car: sirens, traffic and horns."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.signal import fftconvolve
+
+from cabinsense.bundle.manifest import RATE
+from cabinsense.kernels.arrays import Doubles, Samples
+from cabinsense_tools.mixing.signals import (
+    CLIP_SECONDS,
+    clock,
+    count,
+    draw_timbre,
+    gain,
+    log_uniform,
+    normalised,
+    reverberant_tail,
+    shaped,
+    tone,
+    wander,
+    white,
+)
+
+
+def siren(rng: Generator) -> Samples:
+    """One or two vehicles, moving, with the echoes of a street."""
+    time = clock(CLIP_SECONDS)
+    out = np.zeros(len(time), np.float32)
+    for vehicle in range(1 + (rng.random() < 0.25)):
+        pitch = _siren_pitch(rng)
+        if rng.random() < 0.2:
+            pitch = np.where(time < rng.uniform(2, 6), pitch, _siren_pitch(rng))
+        doppler = 1 - rng.uniform(0, 0.05) * np.tanh((time - rng.uniform(-4, 12)) / rng.uniform(0.5, 3))
+        loudness = rng.uniform(0, 0.5) * wander(rng, len(time), 0.5) + 0.25 * wander(rng, len(time), 9)
+        out += tone(pitch * doppler, draw_timbre(rng)) * np.exp(loudness) * gain(-rng.uniform(0, 10) * vehicle)
+    return _in_a_street(rng, out)
+
+
+def street_sirens(rng: Generator) -> Samples:
+    """Several vehicles far down a street, whose sirens wind slowly up and down, often with air horns."""
+    length = count(CLIP_SECONDS)
+    out = np.zeros(length, np.float32)
+    for _ in range(rng.integers(1, 4)):
+        pitch = log_uniform(rng, 350, 1500) * np.exp(
+            rng.uniform(0.08, 0.3) * wander(rng, length, rng.uniform(0.15, 0.4))
+        )
+        pitch = _siren_pitch(rng) if rng.random() < 0.4 else pitch
+        out += (
+            tone(pitch, draw_timbre(rng)) * np.exp(0.4 * wander(rng, length, 6)).astype("f") * gain(-rng.uniform(0, 9))
+        )
+    return _in_a_street(rng, out / out.std() + _traffic(rng, 0.5))
+
+
+def coasting_siren(rng: Generator) -> Samples:
+    """A fire engine's mechanical siren, whose heavy rotor takes a minute to run down, and is now and then driven up."""
+    length, time = count(CLIP_SECONDS), clock(CLIP_SECONDS)
+    falling, rising = log_uniform(rng, 0.015, 0.12), log_uniform(rng, 0.03, 0.3)
+    driven = (time - rng.uniform(-6, 14)) % 20 < rng.uniform(1, 4)
+    octaves = np.cumsum(np.where(driven, rising, -falling)) / RATE
+    pitch = log_uniform(rng, 280, 900) * 2 ** (octaves - octaves.mean())
+    timbre = rng.lognormal(0, 0.6, 12) / np.arange(1, 13) ** rng.uniform(0.3, 1.5)
+    out = tone(pitch, timbre) * np.exp(0.3 * wander(rng, length, 6)).astype("f")
+    return _in_a_street(rng, out / out.std() + _traffic(rng, 0.7))
+
+
+def street(rng: Generator) -> Samples:
+    """The same street with no siren, so that neither its hiss nor its horns are taken for one."""
+    return _in_a_street(rng, _traffic(rng, 0.7))
+
+
+def honks(rng: Generator) -> Samples:
+    """A car's one or two horns, in a few blasts or in an alarm's even beat."""
+    time, gate = clock(rng.uniform(1.5, 5)), list[Doubles]()
+    on, off, unevenness = log_uniform(rng, 0.08, 0.7), log_uniform(rng, 0.06, 0.6), rng.choice([0.02, 0.6, 0.6])
+    while sum(map(len, gate)) < len(time):
+        gate += [np.full(count(part * rng.lognormal(0, unevenness)), level) for part, level in ((on, 1), (off, 0))]
+    blown = fftconvolve(np.concatenate(gate)[: len(time)], np.hanning(200) / 100, "same")
+    pitches = rng.uniform(290, 520) * np.array([1, rng.uniform(1.15, 1.3)])[: rng.integers(1, 3)]
+    horns = np.sum([tone(hertz * (0.97 + 0.03 * blown), rng.lognormal(0, 0.6, 16)) for hertz in pitches], axis=0)
+    horns = shaped(horns, [300, rng.uniform(800, 3000), 8000], [-rng.uniform(0, 10), 0, -rng.uniform(10, 35)])
+    return _in_a_street(rng, horns * blown.astype("f"))
+
+
+def _siren_pitch(rng: Generator) -> Doubles:
+    style = rng.choice(["wail", "yelp", "two_tone", "motor", "phaser"], p=[0.38, 0.22, 0.25, 0.1, 0.05])
+    periods = {"wail": (2, 8), "yelp": (0.2, 0.6), "two_tone": (0.7, 3), "motor": (6, 16), "phaser": (0.07, 0.14)}
+    phase = (clock(CLIP_SECONDS) / log_uniform(rng, *periods[style]) + rng.random()) % 1
+    if style == "two_tone":
+        return np.asarray(log_uniform(rng, 350, 1000) * np.where(phase < 0.5, 1, rng.uniform(1.12, 1.5)))
+    low = rng.uniform(250, 550) if style == "motor" else rng.uniform(420, 950)
+    top, bend = rng.uniform(0.25, 0.75), rng.uniform(0.1, 3.5)
+    rising = np.expm1(-bend * phase / top) / np.expm1(-bend)
+    falling = 1 - np.expm1(-bend * (phase - top) / (1 - top)) / np.expm1(-bend)
+    return np.asarray(low * (1 + rng.uniform(0.7, 1.6) * np.where(phase < top, rising, falling)))
+
+
+def _traffic(rng: Generator, horn_chance: float) -> Samples:
+    """At its level beside sirens of a level of one."""
+    length, time = count(CLIP_SECONDS), clock(CLIP_SECONDS)
+    out = shaped(white(rng, length), [rng.uniform(400, 1500), 8000], [0, -rng.uniform(5, 35)])
+    out *= gain(rng.uniform(-15, 6)) / out.std()
+    if rng.random() < horn_chance:
+        blown = np.convolve(wander(rng, length, rng.uniform(0.4, 2)) > rng.uniform(-1.2, 0.2), np.hanning(400), "same")
+        for hertz in log_uniform(rng, 130, 450) * rng.uniform(1, 1.5, rng.integers(1, 3)):
+            horn = tone(hertz * (1 - 0.002 * time), rng.lognormal(0, 0.6, 16)) * blown.astype("f")
+            out += horn * (gain(rng.uniform(-10, 8)) / (horn.std() + 1e-9))
+    return out
+
+
+def _in_a_street(rng: Generator, out: Samples) -> Samples:
+    street = reverberant_tail(rng, rng.uniform(0.2, 1.8), 6)
+    street *= gain(rng.uniform(-15, 10)) / np.linalg.norm(street)
+    street[rng.integers(300, len(street) // 2, 3)] += rng.uniform(-0.5, 0.5, 3)
+    street[0] = 1
+    return normalised(fftconvolve(out, street)[: len(out)])

@@ -123,11 +123,8 @@ def warmup(model: str | None) -> None:
     """Compile the kernels for this processor, so that the daemon starts quickly."""
     from cabinsense.detector import Detector
     from cabinsense.kernels.cache import cache_folder
-    from cabinsense.service.gathering import GatheringSelector
 
     Detector.load(model)
-    with GatheringSelector() as selector:
-        selector.compile()
     folder = cache_folder()
     if not (folder and os.access(folder, os.W_OK)):
         raise CabinsenseError(f"cannot write the kernel cache {folder}; set CABINSENSE_CACHE to a writable folder")

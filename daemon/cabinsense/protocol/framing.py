@@ -1,6 +1,5 @@
 """Wyoming's framing: a line of JSON, then `data_length` bytes of more data and `payload_length` bytes of PCM."""
 
-import math
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -24,8 +23,9 @@ class Packet(NamedTuple):
 class _Header(NamedTuple):
     type: str
     data: dict[str, Any]
-    data_length: int
-    payload_length: int
+    data_start: int  # in bytes from the start of the line
+    payload_start: int
+    end: int
 
 
 def encode(type: str, data: object = None, payload: bytes | memoryview = b"") -> bytes:
@@ -61,8 +61,9 @@ def _parse_header(line: bytearray) -> _Header:
     kind, data = fields.get("type"), fields.get("data")
     if not isinstance(kind, str) or not isinstance(data, dict | None):
         raise FramingError("bad_frame", "a message needs a string as its type, and an object as its data")
-    lengths = _length(fields, "data_length", MAX_LINE_BYTES), _length(fields, "payload_length", MAX_PAYLOAD_BYTES)
-    return _Header(kind, data or {}, *lengths)
+    payload_start = len(line) + _length(fields, "data_length", MAX_LINE_BYTES)
+    end = payload_start + _length(fields, "payload_length", MAX_PAYLOAD_BYTES)
+    return _Header(kind, data or {}, len(line), payload_start, end)
 
 
 class PacketReader:
@@ -70,53 +71,30 @@ class PacketReader:
 
     def __init__(self) -> None:
         self.buffer = bytearray()  # append to it; it always starts with the next packet
-        self._searched = 0
-        # Audio comes under the same line again and again, so the last one is not parsed twice.
-        self.line = b""
-        self.size = 0  # of the last packet, with its line
-        self._header: _Header | None = None
+        self._searched = 0  # this much of the buffer is known to hold no newline
+        self._header: _Header | None = None  # of a packet that is not yet complete
 
     def next(self) -> Packet | None:
-        buffer = self.buffer
-        if not (self._header and buffer.startswith(self.line)) and not self._read_header():
+        self._header = self._header or self._read_header()
+        if not self._header:
             return None
-        assert self._header
-        kind, data, data_length, payload_length = self._header
-        payload_start = len(self.line) + data_length
-        end = payload_start + payload_length
-        if len(buffer) < end:
+        kind, data, data_start, payload_start, end = self._header
+        if len(self.buffer) < end:
             return None
-        if data_length:
-            data = data | _parse_object(buffer[len(self.line) : payload_start], "the data")
-        payload = buffer[payload_start:end]
-        del buffer[:end]
-        self._searched, self.size = 0, end
+        if payload_start > data_start:
+            data = data | _parse_object(self.buffer[data_start:payload_start], "the data")
+        payload = self.buffer[payload_start:end]
+        del self.buffer[:end]
+        self._header = None
         return Packet(kind, data, payload)
 
-    def packets_holding(self, wanted: int) -> int:
-        """How many packets like the last hold `wanted` bytes of payload; 0 if it had none."""
-        length = self._header.payload_length if self._header else 0
-        return length and math.ceil(wanted / length)
-
-    def repeated_payloads(self, wanted: int) -> bytes:
-        """Take the packets that differ from the last only in their payloads, until these hold `wanted` bytes."""
-        buffer, line, size, payloads = self.buffer, self.line, self.size, []
-        if self._header and not self._header.data_length:
-            for start in range(0, len(buffer) - size + 1, size)[: self.packets_holding(wanted)]:
-                if not buffer.startswith(line, start):
-                    break
-                payloads.append(buffer[start + len(line) : start + size])
-        del buffer[: len(payloads) * size]
-        return b"".join(payloads)
-
-    def _read_header(self) -> bool:
-        buffer = self.buffer
-        while (end := buffer.find(b"\n", self._searched, MAX_LINE_BYTES) + 1) and buffer[:end].isspace():
-            del buffer[:end]
+    def _read_header(self) -> _Header | None:
+        while end := self.buffer.find(b"\n", self._searched, MAX_LINE_BYTES) + 1:
             self._searched = 0
-        self._searched = 0 if end else len(buffer)
-        if end:
-            self._header, self.line = _parse_header(buffer[:end]), bytes(buffer[:end])
-        elif len(buffer) >= MAX_LINE_BYTES:
+            if not self.buffer[:end].isspace():
+                return _parse_header(self.buffer[:end])
+            del self.buffer[:end]
+        self._searched = len(self.buffer)
+        if len(self.buffer) >= MAX_LINE_BYTES:
             raise FramingError("too_large", f"a line is over the limit of {MAX_LINE_BYTES} bytes")
-        return bool(end)
+        return None

@@ -11,7 +11,6 @@ from cabinsense.errors import AudioError, Refusal, SettingsError, describe
 from cabinsense.protocol.framing import FramingError, Packet, PacketReader, encode
 from cabinsense.protocol.messages import REQUESTS, AudioStart, Error, Message, Stop, WindowStart
 from cabinsense.result import Result, WindowId
-from cabinsense.service.gathering import Run
 from cabinsense.service.sessions import Host, MicrophoneSession, Session, UploadSession
 
 if TYPE_CHECKING:
@@ -37,7 +36,6 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._socket: int = transport.get_extra_info("socket").fileno()
         limit = self._daemon.config.max_connections
         if len(self._daemon.connections) >= limit:
             self._refuse("too_many_connections", f"the daemon already has its limit of {limit} connections")
@@ -97,9 +95,6 @@ class Connection(asyncio.Protocol):
                 return
         if reader.buffer or self._at_end or self._unread:
             self._wait()
-        elif packet and packet.type == "audio-chunk" and packet.payload and type(self.session) is UploadSession:
-            chunks = reader.packets_holding(self.session.bytes_wanted)
-            self._daemon.selector.expect(Run(self._socket, reader.line, reader.size, chunks, self.data_received))
 
     def _wait(self) -> None:
         """Nothing more can be served now: for a result, for the client to read, or for a message's rest."""
@@ -145,8 +140,6 @@ class Connection(asyncio.Protocol):
         try:
             if kind == "audio-chunk" and type(self.session) is UploadSession:
                 self.session.add(data, payload)
-                if self.session and (more := self._reader.repeated_payloads(self.session.bytes_wanted)):
-                    self.session.add(data, more)
             elif kind not in REQUESTS:
                 raise Refusal("unknown_type", f'"{kind[:64]}" is not a request; these are: {", ".join(REQUESTS)}')
             else:

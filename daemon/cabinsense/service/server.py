@@ -22,7 +22,6 @@ from cabinsense.result import Result, Seconds
 from cabinsense.service import systemd
 from cabinsense.service.config import Config
 from cabinsense.service.connection import Connection
-from cabinsense.service.gathering import GatheringSelector
 from cabinsense.service.microphone.device import Microphone
 
 log = logging.getLogger(__name__)
@@ -34,8 +33,8 @@ _FAREWELL_SECONDS = 0.5
 class Daemon:
     """What all connections share."""
 
-    def __init__(self, config: Config, detector: Detector, microphone: Microphone, selector: GatheringSelector) -> None:
-        self.config, self.detector, self.microphone, self.selector = config, detector, microphone, selector
+    def __init__(self, config: Config, detector: Detector, microphone: Microphone) -> None:
+        self.config, self.detector, self.microphone = config, detector, microphone
         self.connections: set[Connection] = set()
         self.errors = 0
         self._started = time.monotonic()
@@ -83,20 +82,17 @@ class Daemon:
 
 def serve(read_config: Callable[[], Config]) -> None:
     """Until SIGTERM or SIGINT. `read_config` is called again for every SIGHUP."""
-    selector = GatheringSelector()
-    with asyncio.Runner(loop_factory=partial(asyncio.SelectorEventLoop, selector)) as runner:
-        runner.run(_serve(read_config, selector))
+    asyncio.run(_serve(read_config))
 
 
-async def _serve(read_config: Callable[[], Config], selector: GatheringSelector) -> None:
+async def _serve(read_config: Callable[[], Config]) -> None:
     loop, stop, reload = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
         loop.add_signal_handler(number, event.set)
     config = read_config()
     microphone = Microphone(config.microphone)  # its child starts while the model loads
     try:
-        daemon = Daemon(config, Detector.load(config.model, config), microphone, selector)
-        selector.compile()
+        daemon = Daemon(config, Detector.load(config.model, config), microphone)
         with suppress(TimeoutError):
             await asyncio.wait_for(microphone.settled.wait(), _MICROPHONE_WAIT_SECONDS)
         gc.freeze()  # a full collection of numba's objects would stall a release for tens of milliseconds

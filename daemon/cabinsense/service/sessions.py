@@ -84,14 +84,8 @@ class UploadSession(Session):
         super().__init__(host, start, start.rate, start.channel, host.limit + _UPLOAD_GRACE_SECONDS)
         self._format = {"rate": start.rate, "width": start.width, "channels": start.channels}
         self._channels, self._frame_bytes = start.channels, start.width * start.channels
-        self._block_bytes = self._next_block_bytes()
         self._bytes_left = round(host.limit * start.rate) * self._frame_bytes
-        self._gathered = bytearray()  # appending bytes is the least that a chunk can cost
-
-    @property
-    def bytes_wanted(self) -> int:
-        """With fewer than these, `add` only gathers."""
-        return min(self._block_bytes - len(self._gathered), self._bytes_left + 1)
+        self._partial_frame = b""  # a chunk may end inside a sample
 
     def add(self, data: dict[str, Any], pcm: bytes | bytearray) -> None:
         if data and data != self._format:
@@ -99,37 +93,19 @@ class UploadSession(Session):
                 if data.get(key) not in (None, expected):
                     self.window.flag("audio_lost")
                     raise Refusal("bad_audio", f"the chunk's {key} differs from the start's {expected}")
+        received = self._partial_frame + pcm[: self._bytes_left]
+        whole = len(received) - len(received) % self._frame_bytes
+        self._partial_frame = received[whole:]
+        self._push(np.frombuffer(received[:whole], "<i2").reshape(-1, self._channels))
         self._bytes_left -= len(pcm)
-        self._gathered += pcm
         if self._bytes_left < 0:
-            del self._gathered[self._bytes_left :]
             self._time_out()
-        elif len(self._gathered) >= self._block_bytes:
-            self._flush()
 
     def pause(self, paused: bool, moment: float) -> None:
-        self._flush()
         (self.window.pause if paused else self.window.resume)()
 
     def stop(self, speech: Span | None, moment: float) -> None:
-        self._flush()
         self._end(self.window.finish(speech))
-
-    def abandon(self, status: Status) -> None:
-        self.window.pause()  # so that the rest is counted but not computed
-        self._flush()
-        super().abandon(status)
-
-    def _flush(self) -> None:
-        whole = len(self._gathered) // self._frame_bytes * self._frame_bytes
-        pcm, self._gathered = self._gathered, self._gathered[whole:]
-        if whole:
-            self._push(np.frombuffer(pcm, "<i2", whole // 2).reshape(-1, self._channels))
-            self._block_bytes = self._next_block_bytes()
-
-    def _next_block_bytes(self) -> int:
-        samples = round(LOOK_SECONDS * self._rate) if self._start.early else self.window.samples_wanted
-        return samples * self._frame_bytes
 
 
 class MicrophoneSession(Session):

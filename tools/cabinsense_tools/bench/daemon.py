@@ -1,14 +1,10 @@
 """The running daemon: how soon it answers, what it costs in real time, and how it holds up."""
 
 import os
-import socket
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, islice
 
@@ -19,8 +15,7 @@ from cabinsense.errors import CabinsenseError
 from cabinsense.kernels.arrays import Samples
 from cabinsense.pipeline.intake import BLOCK_SECONDS
 from cabinsense.protocol.client import Client
-from cabinsense.protocol.framing import encode
-from cabinsense_tools.bench.measure import CHUNK_SAMPLES, CPU, Row, chunked, process_cpu_seconds, resident_megabytes
+from cabinsense_tools.bench.measure import CHUNK_SAMPLES, Row, chunked, process_cpu_seconds, resident_megabytes
 from cabinsense_tools.bench.yamnet import Yamnet
 from cabinsense_tools.files.audio import to_pcm
 from cabinsense_tools.local_daemon import local_daemon
@@ -28,7 +23,6 @@ from cabinsense_tools.local_daemon import local_daemon
 _CHUNK_SECONDS = CHUNK_SAMPLES / RATE
 _SOAK_CLIENTS = 16
 _PEER_SECONDS = {2: 2, 4: 4, 20: 4}  # for each length of window, how much the peer scores at the release
-_DROPPING = "a loop that drops the audio"
 
 
 def _milliseconds_after_a_nap(work: Callable[[], object]) -> float:
@@ -61,67 +55,33 @@ def latency_rows(audio: Samples, yamnet: Yamnet, count: int) -> Iterator[Row]:
             yield Row(what=what, unit="ms", ours=own, peer=f"YAMNet on {peer_seconds} s", theirs=peer)
 
 
-@contextmanager
-def _receiver(source: str, stdin: int | None = None) -> Iterator[int]:
-    command = [sys.executable, "-m", "cabinsense_tools.bench.idle_receiver", source]
-    with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE) as process:
-        try:
-            if not (process.stdout and process.stdout.readline()):
-                raise CabinsenseError(f"the peer cannot open the {source}")
-            yield process.pid
-        finally:
-            process.kill()
-
-
-def _cpu_rate(pid: int, work: Callable[[], object]) -> float:
+def _cpu_percent(pid: int, work: Callable[[], object]) -> float:
     began, used = time.monotonic(), process_cpu_seconds(pid)
     work()
-    return (process_cpu_seconds(pid) - used) / (time.monotonic() - began) * 1e6
-
-
-def _in_real_time(send: Callable[[bytes], object], samples: Samples) -> None:
-    began = time.monotonic()
-    for number, chunk in enumerate([to_pcm(chunk).tobytes() for chunk in chunked(samples)], 1):
-        time.sleep(max(0, began + number * _CHUNK_SECONDS - time.monotonic()))
-        send(chunk)
+    return (process_cpu_seconds(pid) - used) / (time.monotonic() - began) * 100
 
 
 def real_time_rows(windows: list[Samples], microphone: bool) -> Iterator[Row]:
-    """Whole windows, with their start and their result."""
+    """The daemon's share of a core during a press, with the start and the result."""
 
-    def uploaded(window: Samples) -> None:
+    def upload(window: Samples) -> None:
         client.start_audio()
-        _in_real_time(client.send, window)
+        for chunk in chunked(window):
+            time.sleep(_CHUNK_SECONDS)
+            client.send(to_pcm(chunk))
         client.stop()
 
-    def captured(seconds: float) -> None:
+    def capture(window: Samples) -> None:
         client.start()
-        time.sleep(seconds)
+        time.sleep(len(window) / RATE)
         if client.stop().status not in ("ok", "no_signal"):
             raise CabinsenseError(f"the microphone does not work: {client.status().microphone_error}")
 
-    def dropped(seconds: float) -> float:
-        with _receiver("microphone") as pid:
-            return _cpu_rate(pid, partial(time.sleep, seconds))
-
-    near, far = socket.socketpair()
-    with (
-        near,
-        far,
-        local_daemon() as daemon,
-        Client(daemon.socket) as client,
-        _receiver("socket", far.fileno()) as peer,
-    ):
-        pid, send = daemon.process.pid, lambda pcm: near.sendall(encode("audio-chunk", None, pcm))
-        rates = [
-            (_cpu_rate(pid, partial(uploaded, w)), _cpu_rate(peer, partial(_in_real_time, send, w))) for w in windows
-        ]
-        ours, theirs = np.median(rates, axis=0)
-        yield Row(what="real-time window from the socket", unit=CPU, ours=ours, peer=_DROPPING, theirs=theirs)
-        if microphone:
-            lengths = [len(window) / RATE for window in windows]
-            ours, theirs = np.median([(_cpu_rate(pid, partial(captured, s)), dropped(s)) for s in lengths], axis=0)
-            yield Row(what="real-time window from the microphone", unit=CPU, ours=ours, peer=_DROPPING, theirs=theirs)
+    presses = {"socket": upload, "microphone": capture} if microphone else {"socket": upload}
+    with local_daemon() as daemon, Client(daemon.socket) as client:
+        for source, press in presses.items():
+            shares = [_cpu_percent(daemon.process.pid, partial(press, window)) for window in windows]
+            yield Row(what=f"during a press, audio from the {source}", unit="% CPU", ours=float(np.median(shares)))
 
 
 def soak_rows(windows: list[Samples], count: int) -> Iterator[Row]:
@@ -152,4 +112,4 @@ def soak_rows(windows: list[Samples], count: int) -> Iterator[Row]:
             yield Row(
                 what=f"resident after {answered} windows from 16 clients", unit="MB", ours=resident_megabytes(pid)
             )
-        yield Row(what="idle", unit="% CPU", ours=_cpu_rate(pid, partial(time.sleep, 5)) / 1e4)
+        yield Row(what="idle", unit="% CPU", ours=_cpu_percent(pid, partial(time.sleep, 5)))

@@ -100,7 +100,7 @@ def test_the_csv_stays_text_and_is_read_back_once_labelled(drive, tmp_path):
 
 def test_audacitys_labels_round_trip(drive, tmp_path):
     run("replay", drive, "--format", "audacity", "--out", labels := tmp_path / "labels.txt")
-    assert labels.read_text().splitlines()[2] == "4.123450\t7.900000\tphone"
+    assert labels.read_text().splitlines()[2] == "4.123450\t7.900000\tdetected: phone"
     assert run_json("replay", drive, "--windows", labels) == run_json("replay", drive)
 
 

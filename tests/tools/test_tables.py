@@ -2,14 +2,15 @@ import pytest
 
 from cabinsense.errors import CabinsenseError
 from cabinsense_tools.files.keys import read_key
-from cabinsense_tools.files.logs import LogOptions, read_log
+from cabinsense_tools.files.logs import read_log
+from cabinsense_tools.files.options import InputOptions
 
 CLEAN = [((1.5, 4.25), {"phone"}), ((62.0, 65.5), {"no_event"})]
 
 
 def windows(tmp_path, text, **options):
     (tmp_path / "log").write_bytes(text.encode())
-    read = list(read_log(tmp_path / "drive.wav", tmp_path / "log", LogOptions(**options), ["phone", "no_event"]))
+    read = list(read_log(tmp_path / "drive.wav", tmp_path / "log", InputOptions(**options), ["phone", "no_event"]))
     faults = [str(item) for item in read if isinstance(item, CabinsenseError)]
     return sorted((item.span, item.events) for item in read if not isinstance(item, CabinsenseError)) + faults
 

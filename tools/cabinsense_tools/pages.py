@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from cabinsense_tools.files.outputs import replacing
+from cabinsense_tools.files.outputs import writing
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555", "#b8a800")
@@ -18,5 +18,5 @@ def data_url(media_type: str, content: bytes) -> str:
 def write_page(path: Path, template: str, **values: object) -> None:
     loader = jinja2.PackageLoader("cabinsense_tools")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    with replacing(path) as draft:
-        pages.get_template(template).stream(**values).dump(str(draft), "utf-8", "backslashreplace")
+    with writing(path) as file:
+        file.writelines(pages.get_template(template).generate(**values))

@@ -36,7 +36,7 @@ def bench(
         return math.ceil(usual * scale)
 
     with Faults() as faults:
-        entries = list(faults.sift(read_windows(inputs, [])))[: some(200)]
+        entries = list(faults.report_errors(read_windows(inputs, [])))[: some(200)]
         windows = [samples for _, samples in recordings(entries, None)]
         audio, peer = np.concatenate(windows), Yamnet(yamnet)
         parts = {

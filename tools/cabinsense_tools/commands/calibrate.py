@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from cabinsense.cli.commands import channel_option, json_option, model_option
+from cabinsense_tools.files.options import InputOptions, input_options
 
 
 @click.command()
@@ -10,10 +11,17 @@ from cabinsense.cli.commands import channel_option, json_option, model_option
 @click.option("--out", type=Path, required=True, metavar="DIR", help="A new folder for the bundle.")
 @click.option("--add", multiple=True, metavar="EVENT[=PHRASE]", help="Learn an event of your own from its label.")
 @model_option
+@input_options
 @channel_option
 @json_option
 def calibrate(
-    inputs: tuple[Path, ...], out: Path, add: tuple[str, ...], model: str | None, channel: int | None, as_json: bool
+    inputs: tuple[Path, ...],
+    reading: InputOptions,
+    out: Path,
+    add: tuple[str, ...],
+    model: str | None,
+    channel: int | None,
+    as_json: bool,
 ) -> None:
     """Fit a bundle to your car, from a few hundred labelled windows."""
     from cabinsense.detector import Detector
@@ -31,11 +39,13 @@ def calibrate(
     detector = Detector.load(model)
     new_events = {name_of(name): phrase or None for name, _, phrase in (event.partition("=") for event in add)}
     with Faults() as faults:
-        entries = list(faults.sift(read_windows(inputs, [*(t.name for t in detector.targets), *new_events])))
+        entries = list(
+            faults.report_errors(read_windows(inputs, [*(t.name for t in detector.targets), *new_events], reading))
+        )
         labelled = [entry for entry in entries if entry.events]
         if len(labelled) < len(entries):
             click.echo(f"warning: {len(entries) - len(labelled)} unlabelled windows are left out", err=True)
-        windows = observe(detector, faults.sift(answered(detector, labelled, channel)))
+        windows = observe(detector, faults.report_errors(answered(detector, labelled, channel)))
         adapted = adapt(detector.bundle, windows, out.resolve().name, new_events)
         origin = (
             f"`{detector.name}`, whose card credits its data, fitted to {len(labelled)} windows ({adapted.method})."

@@ -29,5 +29,7 @@ def detect(
         click.echo(table.header())
     with Faults() as faults:
         for file in files:
-            for scored in faults.sift(score_entries(detector, [Entry(Path(), file)], config.microphone.channel)):
+            for scored in faults.report_errors(
+                score_entries(detector, [Entry(Path(), file)], config.microphone.channel)
+            ):
                 click.echo(scored.result.model_dump_json() if as_json else table.row(file, scored.result))

@@ -4,15 +4,18 @@ import click
 
 from cabinsense.cli.commands import channel_option
 from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, named_apart, present
+from cabinsense_tools.files.options import InputOptions, input_options
 
 
 @click.command()
 @click.argument("inputs", metavar="KEY.csv|DRIVE|FOLDER...", nargs=-1, required=True, type=Path)
 @click.option("--model", "models", multiple=True, metavar="M", help="A bundle; repeat it to compare several.")
+@input_options
 @channel_option
 @evaluation_options
 def evaluate(
     inputs: tuple[Path, ...],
+    reading: InputOptions,
     models: tuple[str, ...],
     channel: int | None,
     by: tuple[str, ...],
@@ -29,19 +32,23 @@ def evaluate(
     from cabinsense_tools.evaluation.run import bundle_trials
     from cabinsense_tools.files.faults import Faults
     from cabinsense_tools.files.inputs import read_windows
-    from cabinsense_tools.files.outputs import refuse_inputs, write_text
+    from cabinsense_tools.files.outputs import check_outputs, write_text
     from cabinsense_tools.files.segments import answered
 
     point, detectors = OperatingPoint(**costs), [Detector.load(model) for model in models or [None]]
     with Faults() as faults:
-        entries = list(faults.sift(read_windows(inputs, [target.name for target in detectors[0].targets])))
+        entries = list(
+            faults.report_errors(read_windows(inputs, [target.name for target in detectors[0].targets], reading))
+        )
         blind = not any(entry.events for entry in entries)
         if blind and not out:
             raise CabinsenseError("no window has true events; to write trials for a blind submission, give --out")
-        systems = named_apart([bundle_trials(d, faults.sift(answered(d, entries, channel)), point) for d in detectors])
+        systems = named_apart(
+            [bundle_trials(d, faults.report_errors(answered(d, entries, channel)), point) for d in detectors]
+        )
         if out:
             paths = [out / (re.sub(r"[^\w.-]", "_", trials.system) + ".trials") for trials in systems]
-            refuse_inputs([*paths, out / SUMMARY, out / REPORT], inputs)
+            check_outputs([*paths, out / SUMMARY, out / REPORT], inputs)
             for path, trials in zip(paths, systems, strict=True):
                 write_text(path, "".join(trials.lines()))
                 click.echo(f"wrote {path}", err=True)

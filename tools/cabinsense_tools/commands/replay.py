@@ -3,13 +3,12 @@ from pathlib import Path
 import click
 
 from cabinsense.cli.commands import channel_option, config_option, json_option, model_option, socket_option
+from cabinsense_tools.files.options import input_options
 
 
 @click.command()
 @click.argument("paths", metavar="DRIVE|FOLDER...", nargs=-1, required=True, type=Path)
-@click.option("--windows", type=Path, metavar="LOG", help="The log of presses, if it is not beside the drive.")
-@click.option("--button", metavar="SIGNAL", help="The button's signal in a bus log.")
-@click.option("--clock-offset", type=float, default=0.0, metavar="S", help="The log's time when the recording starts.")
+@input_options
 @model_option
 @channel_option
 @config_option

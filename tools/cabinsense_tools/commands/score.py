@@ -16,9 +16,9 @@ def score(
     from cabinsense.settings import OperatingPoint
     from cabinsense_tools.evaluation.trials import read_trials
     from cabinsense_tools.files.keys import read_key
-    from cabinsense_tools.files.outputs import refuse_inputs
+    from cabinsense_tools.files.outputs import check_outputs
 
-    refuse_inputs([out / SUMMARY, out / REPORT] if out else [], [*trials, key])
+    check_outputs([out / SUMMARY, out / REPORT] if out else [], [*trials, key])
     entries = read_key(key)
     systems = named_apart([read_trials(path, entries) for path in trials])
     present(systems, key.name, OperatingPoint(**costs), by, out, as_json)

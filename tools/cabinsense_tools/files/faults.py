@@ -28,7 +28,8 @@ class Faults:
         self.count += 1
         report_error(error)
 
-    def sift(self, outcomes: Iterable[Item | CabinsenseError]) -> Iterator[Item]:
+    def report_errors(self, outcomes: Iterable[Item | CabinsenseError]) -> Iterator[Item]:
+        """Report the errors among `outcomes`, and pass on the rest."""
         for outcome in outcomes:
             if isinstance(outcome, CabinsenseError):
                 self.report(outcome)

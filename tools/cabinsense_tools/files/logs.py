@@ -2,27 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from cabinsense.errors import CabinsenseError
 from cabinsense.result import Span
 from cabinsense_tools.files.audio import AUDIO_SUFFIXES
 from cabinsense_tools.files.keys import Entry, parse_events, parse_span
+from cabinsense_tools.files.options import InputOptions
 from cabinsense_tools.files.tables import Row, Table, TableError, name_of, read_table
 
 LOG_SUFFIXES = (".txt", ".csv", ".tsv")
 
+GUESS_PREFIX = "detected: "  # marks a label that the detector wrote, so that it is never taken for the truth
+
 _BUS_COLUMNS = ("time", "signal", "value")
 _STATES = dict.fromkeys(["pressed", "on", "true", "down", "active", "yes"], True)
 _STATES |= dict.fromkeys(["released", "not_pressed", "off", "false", "up", "inactive", "no"], False)
-
-
-@dataclass(frozen=True)
-class LogOptions:
-    windows: Path | None = None  # instead of the log beside the drive
-    button: str | None = None
-    clock_offset: float = 0.0  # the log's time at the recording's first sample
 
 
 def find_drives(paths: Collection[Path]) -> list[Path]:
@@ -43,23 +38,26 @@ def logs_beside(drive: Path) -> list[Path]:
     return list({log.stat().st_ino: log for log in found}.values())  # on FAT, both spellings find one file
 
 
-def find_log(drive: Path, options: LogOptions) -> Path | None:
+def find_log(drive: Path, options: InputOptions) -> Path | None:
     logs = [options.windows] if options.windows else logs_beside(drive)
     if len(logs) > 1:
         raise TableError(f"{drive} has several logs, {' and '.join(map(str, logs))}; choose one with --windows")
     return logs[0] if logs else None
 
 
-def read_log(drive: Path, log: Path, options: LogOptions, targets: Collection[str]) -> Iterator[Entry | TableError]:
+def read_log(drive: Path, log: Path, options: InputOptions, targets: Collection[str]) -> Iterator[Entry | TableError]:
     """A `label` that names only `targets` gives the window's true events; any other label is its id."""
     table = read_table(log, ("start", "end"), _BUS_COLUMNS, headless=("start", "end", "label"))
 
     def entry(row: Row, span: Span, cells: dict[str, str]) -> Entry:
         row = Row(row.line, cells)
+        if row["label"].startswith(GUESS_PREFIX):
+            cells = cells | {"label": ""}
+            row = Row(row.line, cells)
         names = {name_of(part) for part in re.split("[+,;]", row["label"])}
         labelled = {"events": row["label"]} if names <= set(targets) else {"id": row["label"]}
         cells = labelled | {name: text for name, text in cells.items() if text}
-        start, end = (round(time - options.clock_offset, 6) for time in span)
+        start, end = (round(time - (options.clock_offset or 0), 6) for time in span)
         events = parse_events(table, Row(row.line, cells))
         return Entry(Path(), str(drive), (start, end), events, cells, f"{log} line {row.line}")
 

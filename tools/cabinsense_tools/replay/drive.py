@@ -13,7 +13,8 @@ from cabinsense.result import Result
 from cabinsense.service.config import Config
 from cabinsense_tools.files.audio import Block, to_pcm
 from cabinsense_tools.files.keys import Entry
-from cabinsense_tools.files.logs import LogOptions, find_log, read_log
+from cabinsense_tools.files.logs import find_log, read_log
+from cabinsense_tools.files.options import InputOptions
 from cabinsense_tools.files.segments import cut_entries, score_entries
 from cabinsense_tools.replay.sliding import Replayed, merged, sliding_entries
 
@@ -23,7 +24,7 @@ _REAL_TIME_CHUNK_SECONDS = 0.02
 @dataclass(frozen=True)
 class Job:
     drive: Path
-    log: LogOptions
+    log: InputOptions
     config: Config  # its model, decisions and channel apply
     car_timing: bool = False  # and with this, its pre-roll and window limit too
     merge: bool = True

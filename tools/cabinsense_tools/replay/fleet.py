@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from cabinsense.errors import CabinsenseError
 from cabinsense_tools.files.logs import logs_beside
-from cabinsense_tools.files.outputs import write_text
+from cabinsense_tools.files.outputs import replacing
 from cabinsense_tools.progress import progress
 from cabinsense_tools.replay.drive import Job, replay_drive
 from cabinsense_tools.replay.sliding import Replayed
@@ -76,6 +76,6 @@ def run_jobs(jobs: list[Job], folder: Path | None, scheduler: str | None, worker
                     continue
             outcome = outcome or _run(jobs[number])
             if path and not outcome.faults:
-                with suppress(ValueError):  # a file name that JSON cannot hold
-                    write_text(path, outcome.model_dump_json())
+                with suppress(ValueError), replacing(path) as draft:  # a file name that JSON cannot hold
+                    draft.write_text(outcome.model_dump_json(), encoding="utf-8")
             yield outcome

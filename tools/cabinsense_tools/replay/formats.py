@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cabinsense.cli.display import ResultTable, printable
 from cabinsense.result import NO_EVENT, Result
+from cabinsense_tools.files.logs import GUESS_PREFIX
 from cabinsense_tools.files.tables import as_text
 from cabinsense_tools.replay.sliding import Replayed
 
@@ -21,7 +22,9 @@ def json_lines(windows: Iterable[Replayed]) -> Iterator[str]:
 
 
 def audacity_lines(windows: Iterable[Replayed]) -> Iterator[str]:
-    return (f"{result.start:.6f}\t{result.end:.6f}\t{printable(_decision(result))}" for _, result in windows)
+    return (
+        f"{result.start:.6f}\t{result.end:.6f}\t{GUESS_PREFIX}{printable(_decision(result))}" for _, result in windows
+    )
 
 
 def table_lines(windows: Iterable[Replayed], targets: list[str], drives: list[Path]) -> Iterator[str]:

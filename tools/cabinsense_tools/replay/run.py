@@ -1,6 +1,5 @@
 """The `replay` command's work: from its options to jobs, and from their results to every output."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,8 +9,9 @@ import click
 from cabinsense.errors import CabinsenseError
 from cabinsense.service.config import read_config
 from cabinsense_tools.files.faults import Faults
-from cabinsense_tools.files.logs import LogOptions, find_drives, logs_beside
-from cabinsense_tools.files.outputs import refuse_inputs, replacing, write_text
+from cabinsense_tools.files.logs import find_drives, logs_beside
+from cabinsense_tools.files.options import InputOptions
+from cabinsense_tools.files.outputs import check_outputs, write_text, writing
 from cabinsense_tools.replay import formats
 from cabinsense_tools.replay.drive import Job, replay_drive
 from cabinsense_tools.replay.sliding import Replayed
@@ -21,9 +21,7 @@ from cabinsense_tools.replay.tally import Tally
 @dataclass(frozen=True)
 class Request:
     paths: tuple[Path, ...]
-    windows: Path | None
-    button: str | None
-    clock_offset: float
+    reading: InputOptions
     model: str | None
     channel: int | None
     config_path: Path | None
@@ -47,7 +45,6 @@ class Request:
             (self.real_time and not self.socket_path, "--real-time needs --socket"),
             (self.socket_path and local, "with --socket, the daemon's own model and configuration decide"),
             (self.out and self.out == self.report, "--out and --report name one file"),
-            (not math.isfinite(self.clock_offset), "--clock-offset must be a number of seconds"),
         ):
             if wrong:
                 raise click.UsageError(text)
@@ -58,12 +55,14 @@ def run(request: Request) -> None:
     request.check(drives)
     logs = [log for drive in drives for log in logs_beside(drive)]
     summary_path = request.results and request.results / "summary.json"
-    refuse_inputs([request.out, request.report, summary_path], [*drives, *logs, request.windows, request.config_path])
+    check_outputs(
+        [request.out, request.report, summary_path], [*drives, *logs, request.reading.windows, request.config_path]
+    )
     if request.report:
         from cabinsense_tools.replay.report import write_report  # a missing extra should show before the work
 
     config = read_config(request.config_path).overridden(model=request.model, channel=request.channel)
-    log = LogOptions(request.windows, request.button, request.clock_offset)
+    log = request.reading
     template = Job(
         drives[0], log, config, bool(request.config_path), not request.compare, request.socket_path, request.real_time
     )
@@ -72,17 +71,19 @@ def run(request: Request) -> None:
     with Faults() as faults:
 
         def counted() -> Iterator[Replayed]:
-            for window in faults.sift(_replay(request, [replace(template, drive=drive) for drive in drives], tally)):
+            for window in faults.report_errors(
+                _replay(request, [replace(template, drive=drive) for drive in drives], tally)
+            ):
                 tally.add(*window)
                 kept.extend([window] if request.report else [])
                 yield window
 
-        _emit(_lines(request, counted(), targets, drives), request.out)
+        _emit(_lines(request, counted(), targets, drives), request.out, faults)
         tally.faults = faults.count
         if len(drives) > 1 or request.compare or request.results:
             click.echo(f"\n{tally.text()}", err=request.form != "table" and not request.out)
         if summary_path:
-            write_text(summary_path, tally.model_dump_json(indent=1) + "\n")
+            write_text(summary_path, tally.model_dump_json(indent=1) + "\n", failed=lambda: faults.count)
         if request.report and (kept or not faults.count):
             write_report(request.report, drives[0], kept, tally, template.channel, request.with_audio)
 
@@ -117,10 +118,10 @@ def _lines(request: Request, windows: Iterable[Replayed], targets: list[str], dr
     return formats.json_lines(windows) if request.form == "json" else formats.audacity_lines(windows)
 
 
-def _emit(lines: Iterable[str], out: Path | None) -> None:
+def _emit(lines: Iterable[str], out: Path | None, faults: Faults) -> None:
     if not out:
         for line in lines:
             click.echo(line)
         return
-    with replacing(out) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+    with writing(out, failed=lambda: faults.count) as file:
         file.writelines(f"{line}\n" for line in lines)

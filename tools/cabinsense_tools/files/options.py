@@ -1,0 +1,69 @@
+"""The options that say how recordings and their logs are read, shared by the commands that read them."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., None]
+
+RAW_ENCODINGS = ("s16le", "s16be", "s24le", "s32le", "f32le", "u8", "alaw", "mulaw")
+
+
+@dataclass(frozen=True)
+class RawFormat:
+    """Samples without a header."""
+
+    encoding: str
+    rate: int
+    channels: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "RawFormat":
+        encoding, *numbers = text.lower().split(":")
+        if encoding not in RAW_ENCODINGS or len(numbers) not in (1, 2) or not all(map(str.isdecimal, numbers)):
+            raise ValueError(f"write it like s16le:48000:2; the encodings are {', '.join(RAW_ENCODINGS)}")
+        return cls(encoding, *map(int, numbers))
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    windows: Path | None = None  # instead of the log beside the drive
+    button: str | None = None
+    clock_offset: float | None = None  # the log's time at the recording's first sample
+    dbc: tuple[Path, ...] = ()
+    raw: RawFormat | None = None
+
+
+def _clock_offset(text: str) -> float:
+    seconds = float(text)
+    if not math.isfinite(seconds):
+        raise ValueError("it must be a number of seconds")
+    return seconds
+
+
+raw_option = click.option(
+    "--raw", type=RawFormat.parse, metavar="ENCODING:RATE[:CHANNELS]", help="The audio is bare PCM, as s16le:48000:2."
+)
+_OPTIONS = (
+    click.option("--windows", type=Path, metavar="LOG", help="The log of presses, if it is not beside the drive."),
+    click.option("--dbc", type=Path, multiple=True, metavar="FILE", help="The database that decodes a CAN log."),
+    click.option("--button", metavar="SIGNAL", help="The button's signal in a bus log."),
+    click.option("--clock-offset", type=_clock_offset, metavar="TIME", help="The log's time when the audio starts."),
+    raw_option,
+)
+
+
+def input_options(command: Command) -> Command:
+    """Add the options to a command, which gets them as one argument, `reading: InputOptions`."""
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        reading = InputOptions(**{field.name: arguments.pop(field.name) for field in fields(InputOptions)})
+        command(reading=reading, **arguments)
+
+    return functools.reduce(lambda result, option: option(result), reversed(_OPTIONS), with_options)

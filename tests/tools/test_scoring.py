@@ -90,6 +90,7 @@ def test_the_interval_widens_when_errors_cluster_in_speakers():
         (lambda lines: [*lines, "t music open-set ghost T 1"], "the key lacks: ghost (line 29)"),
         (lambda lines: ["t music closed-set m1 T nan"], 'line 1: the score "nan"'),
         (lambda lines: ["music m1 1"], "line 1: a trial must read"),
+        (lambda lines: [lines[0].replace("Closed", "open"), *lines[1:]], "mixes closed-set (line 2) and open-set"),
     ],
 )
 def test_faulty_trials_are_named_and_not_scored(files, edit, cause):
@@ -122,3 +123,40 @@ def test_evaluate_blind_and_score_agree_and_a_known_speaker_is_named(tmp_path, c
     assert ("data:image/svg+xml" in page, "<h2>paper" in page, "<b>" in page) == (True, True, False)
     run("evaluate", audio, "--model", "paper", "--out", tmp_path / "blind")
     assert run_json("score", tmp_path / "blind" / "paper.trials", key)[0]["targets"] == paper["targets"]
+
+
+@pytest.mark.parametrize("outsider", ["dog", "talking"])
+def test_open_set_trials_are_scored_by_lre07s_formula(tmp_path, outsider):
+    labels = {"m": "music", "p": "phone", "n": "no_event", "x": outsider, "y": "horn"}
+    (key := tmp_path / "key.csv").write_text("path,events\n" + "".join(f"{p},{e}\n" for p, e in labels.items()))
+
+    def score(*accepted):
+        lines = [
+            f"test {target} open_set {path} {'T 1' if label == target or path in accepted else 'F -1'}\n"
+            for target in ("music", "phone", "no_event")
+            for path, label in labels.items()
+        ]
+        (tmp_path / "trials").write_text("".join(lines))
+        return run_json("score", tmp_path / "trials", key)[0]
+
+    # Out-of-set windows have the prior 0.2, and each other target (1 − 0.5 − 0.2) / 2.
+    assert score("x", "y")["cavg"] == score("x", "y")["min_cavg"] == pytest.approx(0.2)
+    summary = score("x", "m")
+    costs = {name: target["cost"] for name, target in summary["targets"].items()}
+    assert costs == pytest.approx({"music": 0.1, "phone": 0.25, "no_event": 0.25})
+    assert (summary["windows"], summary["warnings"]) == (5, [])
+
+
+def test_the_configuration_changes_what_drivers_hear_but_not_cavg(tmp_path):
+    rows = ["path,events,cause"]
+    for event, cause in (("phone", "phone"), ("no_event", "none"), ("fone", "phone")):
+        soundfile.write(tmp_path / f"{event}.wav", clip("no_event" if cause == "none" else "phone"), 16000)
+        rows.append(f"{event}.wav,{event},{cause}")
+    (key := tmp_path / "key.csv").write_text("\n".join(rows))
+    (config := tmp_path / "car.toml").write_text("[events.phone]\nenabled = false\n")
+    (plain,) = run_json("evaluate", key)
+    (without_phone,) = run_json("evaluate", key, "--config", config)
+    assert plain["field"]["named"] == {"value": 1, "windows": 1}
+    assert without_phone["field"]["named"] == {"value": 0, "windows": 1}
+    assert plain["targets"] == without_phone["targets"]
+    assert "true \\ first cause" in run("evaluate", key, "--by", "cause").stdout

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, named_apart, present
+from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, show_results, with_unique_names
 
 
 @click.command()
@@ -20,5 +20,5 @@ def score(
 
     check_outputs([out / SUMMARY, out / REPORT] if out else [], [*trials, key])
     entries = read_key(key)
-    systems = named_apart([read_trials(path, entries) for path in trials])
-    present(systems, key.name, OperatingPoint(**costs), by, out, as_json)
+    systems = with_unique_names([read_trials(path, entries) for path in trials])
+    show_results(systems, key.name, OperatingPoint(**costs), by, out, as_json)

@@ -106,7 +106,8 @@ def _first_cause(entry: Entry, result: Result) -> str:
 
 def _events_as_causes(single: list[Answer]) -> list[tuple[str, str]]:
     """For a key without causes, the true event stands in."""
-    return [(min(entry.events), _first_cause(entry, result)) for entry, result in single]
+    pairs = [(min(entry.events), _first_cause(entry, result)) for entry, result in single]
+    return [(NO_CAUSE if event == NO_EVENT else event, given) for event, given in pairs]
 
 
 def _confusion(pairs: list[tuple[str, str]]) -> dict[str, dict[str, int]]:

@@ -13,6 +13,8 @@ from cabinsense.settings import OperatingPoint
 from cabinsense_tools.evaluation.trials import PAPER_TARGETS
 from cabinsense_tools.files.keys import Truth
 
+OUT_OF_SET = "(out of set)"  # in an open-set test, the class of all labels that are not targets
+_OUT_OF_SET_SHARE = 0.4  # of the non-targets' prior. LRE07 gives it 0.2, beside a target prior of 0.5.
 _RESAMPLES = 1000
 
 
@@ -20,23 +22,35 @@ _RESAMPLES = 1000
 class Task:
     """Which targets Cavg averages, and against which classes each target is tried.
 
-    The paper's targets meet only each other. A further one, such as the siren, meets all and is not averaged.
-    A task with other labels altogether averages all of them.
+    The paper's targets are tried only against each other. A further one, such as the siren, is tried against all
+    classes and is not averaged. A task with other labels altogether averages all of them.
     """
 
     averaged: NDArray[np.bool_]  # (targets,)
-    rivals: NDArray[np.bool_]  # (classes, targets)
+    shares: Doubles  # (classes, targets): each class's weight in a target's false alarm rate
 
     @classmethod
     def of(cls, targets: Sequence[str]) -> Self:
+        """In an open-set test, `targets` includes OUT_OF_SET."""
+        in_set = np.array(targets) != OUT_OF_SET
         averaged = np.isin(targets, PAPER_TARGETS)
         if averaged.sum() < 2:
-            averaged[:] = True
-        return cls(averaged, (averaged[:, None] | ~averaged) & ~np.eye(len(targets), dtype=bool))
+            averaged = in_set
+        rivals = (averaged[:, None] | ~averaged) & in_set[:, None] & ~np.eye(len(targets), dtype=bool)
+        shares = rivals / rivals.sum(axis=0)
+        if not in_set.all():
+            shares *= 1 - _OUT_OF_SET_SHARE
+            shares[~in_set] = _OUT_OF_SET_SHARE
+        return cls(averaged, shares)
+
+    @property
+    def rivals(self) -> NDArray[np.bool_]:
+        """(classes, targets): True where the target is tried against the class."""
+        return self.shares > 0
 
     def costs(self, pairwise: Doubles) -> Doubles:
-        """Each target's mean over its rivals, from (..., classes, targets)."""
-        return np.asarray(np.where(self.rivals, pairwise, 0).sum(axis=-2) / self.rivals.sum(axis=0))
+        """Each target's weighted mean over its rivals, from (..., classes, targets)."""
+        return np.asarray(np.where(self.rivals, self.shares * pairwise, 0).sum(axis=-2))
 
     def cavg(self, pairwise: Doubles) -> Doubles:
         return np.asarray(self.costs(pairwise)[..., self.averaged].mean(axis=-1))
@@ -66,20 +80,21 @@ def cavg_interval(task: Task, counts: Indices, point: OperatingPoint) -> tuple[f
     """95%, from resampling the groups. None if there are too few for every class to turn up."""
     # Groups with equal counts are drawn together, which keeps a million single windows quick.
     flat = counts.reshape(len(counts), -1)
-    _, firsts, copies = np.unique(flat.view(f"V{flat[0].nbytes}").ravel(), return_index=True, return_counts=True)
+    as_bytes = flat.view(f"V{flat[0].nbytes}").ravel()
+    _, firsts, copies = np.unique(as_bytes, return_index=True, return_counts=True)
     draws = np.random.default_rng(0).multinomial(len(counts), copies / len(counts), _RESAMPLES)
     resampled = (draws.astype(float) @ flat[firsts]).reshape(_RESAMPLES, *counts.shape[1:]).astype(np.int64)
-    whole = resampled[resampled[:, :, -1].all(axis=1)]
-    if len(counts) < 2 or len(whole) < _RESAMPLES / 2:
+    with_all_classes = resampled[resampled[:, :, -1].all(axis=1)]
+    if len(counts) < 2 or len(with_all_classes) < _RESAMPLES / 2:
         return None
-    low, high = np.percentile(task.cavg(pairwise_costs(whole, point)), [2.5, 97.5])
+    low, high = np.percentile(task.cavg(pairwise_costs(with_all_classes, point)), [2.5, 97.5])
     return float(low), float(high)
 
 
-def balanced_weights(classes: Indices, target: int, rivals: NDArray[np.bool_]) -> Doubles:
-    """For each window: the target's sum to one, its rivals' to one with each class alike, and the rest are 0."""
-    sizes = np.bincount(classes, minlength=len(rivals))
-    shares = (rivals & (sizes > 0)) / max(1, (rivals & (sizes > 0)).sum())
+def balanced_weights(task: Task, classes: Indices, target: int) -> Doubles:
+    """A weight for each window. The target's windows sum to one, and each other class's to its share."""
+    sizes = np.bincount(classes)
+    shares = task.shares[:, target].copy()
     shares[target] = 1
     return np.asarray(shares[classes] / sizes[classes])
 
@@ -87,7 +102,8 @@ def balanced_weights(classes: Indices, target: int, rivals: NDArray[np.bool_]) -
 def error_curve(scores: Doubles, is_target: Truth, weights: Doubles) -> tuple[Doubles, Doubles]:
     """The miss and false alarm rates at every threshold, from always yes to always no."""
     ties = np.unique(scores, return_inverse=True)[1]
-    misses, rejections = (np.cumsum([0, *np.bincount(ties, weights * side)]) for side in (is_target, ~is_target))
+    misses = np.cumsum([0, *np.bincount(ties, weights * is_target)])
+    rejections = np.cumsum([0, *np.bincount(ties, weights * ~is_target)])
     return misses / misses[-1], 1 - rejections / rejections[-1]
 
 

@@ -34,13 +34,15 @@ def evaluation_options(command: Command) -> Command:
     return command
 
 
-def named_apart(systems: "list[Trials]") -> "list[Trials]":
+def with_unique_names(systems: "list[Trials]") -> "list[Trials]":
     names = [trials.system for trials in systems]
-    numbered = enumerate(systems, 1)
-    return [replace(t, system=f"{t.system}-{number}") if names.count(t.system) > 1 else t for number, t in numbered]
+    return [
+        replace(trials, system=f"{trials.system}-{number}") if names.count(trials.system) > 1 else trials
+        for number, trials in enumerate(systems, 1)
+    ]
 
 
-def present(
+def show_results(
     systems: "list[Trials]", key: str, point: "OperatingPoint", by: tuple[str, ...], out: Path | None, as_json: bool
 ) -> None:
     from cabinsense.cli.display import aligned, printable
@@ -53,7 +55,9 @@ def present(
         for warning in summary.warnings:
             click.echo(f"warning: {printable(warning)}", err=True)
     lines = "\n".join(summary.model_dump_json() for summary in summaries)
-    texts = [*map(summary_text, summaries), *[aligned(overview_rows(summaries))] * (len(summaries) > 1)]
+    texts = [summary_text(summary) for summary in summaries]
+    if len(summaries) > 1:
+        texts.append(aligned(overview_rows(summaries)))
     click.echo(lines if as_json else "\n\n".join(texts))
     if out:
         from cabinsense_tools.evaluation.report import write_report

@@ -1,14 +1,18 @@
 """All figures of one system's trials."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from cabinsense.settings import OperatingPoint
 from cabinsense_tools.evaluation import metrics
-from cabinsense_tools.evaluation.trials import TrialError, Trials, some
+from cabinsense_tools.evaluation.field import FieldFigures, field_figures
+from cabinsense_tools.evaluation.metrics import OUT_OF_SET
+from cabinsense_tools.evaluation.trials import TrialError, Trials, first_few
+from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.tables import column_name
 
 _CURVE_POINTS = 400
@@ -38,52 +42,38 @@ class Summary(BaseModel):
     windows: int
     operating_point: OperatingPoint
     targets: dict[str, TargetFigures]
+    field: FieldFigures | None = Field(default=None, description="What drivers would hear, if it is a bundle.")
     splits: dict[str, dict[str, "Summary | None"]] = {}
     warnings: list[str]
 
 
 def summarise(trials: Trials, point: OperatingPoint | None = None, by: Sequence[str] = ()) -> Summary:
-    """Over the windows with at most one event. `by` names columns of the key to split by as well."""
+    """Costs are over the windows with at most one event. `by` names columns of the key to split by as well."""
     point = point or OperatingPoint()
-    sizes = Counter(min(entry.events) for entry in trials.entries if len(entry.events) == 1)
-    targets = [target for target in trials.targets if sizes[target]]
+    labels = {row: _class_of(trials, entry) for row, entry in enumerate(trials.entries) if len(entry.events) == 1}
+    present = set(labels.values())
+    targets = [target for target in trials.targets if target in present]
     if len(targets) < 2:
         raise TrialError(f"costs need labelled windows of at least two of the targets {', '.join(trials.targets)}")
-    index = {frozenset([target]): column for column, target in enumerate(targets)}
-    rows = [row for row, entry in enumerate(trials.entries) if entry.events in index]
-    classes = np.array([index[trials.entries[row].events] for row in rows])
+    names = [*targets, OUT_OF_SET] if OUT_OF_SET in present else targets
+    index = {name: number for number, name in enumerate(names)}
+    rows = [row for row, label in labels.items() if label in index]
+    classes = np.array([index[labels[row]] for row in rows])
     cells = np.ix_(rows, [trials.targets.index(target) for target in targets])
     speakers = np.unique([trials.entries[row].speaker for row in rows], return_inverse=True)[1]
 
-    task = metrics.Task.of(targets)
-    counts = metrics.count_answers(classes, trials.decisions[cells], speakers)
+    task = metrics.Task.of(names)
+    decisions = np.pad(trials.decisions[cells], [(0, 0), (0, len(names) - len(targets))])  # out of set is no target
+    counts = metrics.count_answers(classes, decisions, speakers)
     totals = counts.sum(axis=0)
-    yes, pairwise = totals[:, :-1] / totals[:, -1:], metrics.pairwise_costs(totals, point)
-    figures = {}
-    for column, (target, scores) in enumerate(zip(targets, trials.scores[cells].T, strict=True)):
-        weights = metrics.balanced_weights(classes, column, task.rivals[:, column])
-        tried = weights > 0
-        scores, is_target, weights = scores[tried], classes[tried] == column, weights[tried]
-        misses, false_alarms = metrics.error_curve(scores, is_target, weights)
-        eer, min_cllr = metrics.best_calibrated(scores, is_target)
-        drawn = np.unique(np.linspace(0, len(misses) - 1, _CURVE_POINTS).astype(int))
-        figures[target] = TargetFigures(
-            windows=sizes[target],
-            averaged=bool(task.averaged[column]),
-            cost=task.costs(pairwise)[column],
-            min_cost=metrics.minimum_cost(misses, false_alarms, point),
-            miss=1 - yes[column, column],
-            false_alarm=yes[task.rivals[:, column], column].mean(),
-            eer=eer,
-            cllr=metrics.cllr(scores, is_target),
-            min_cllr=min_cllr,
-            pairwise={targets[row]: pairwise[row, column] for row in np.flatnonzero(task.rivals[:, column])},
-            curve=list(zip(false_alarms[drawn].tolist(), misses[drawn].tolist(), strict=True)),
-        )
+    figures = {
+        target: _target_figures(task, names, column, classes, scores, totals, point)
+        for column, (target, scores) in enumerate(zip(targets, trials.scores[cells].T, strict=True))
+    }
     averaged = [target for target in figures.values() if target.averaged]
     return Summary(
         system=trials.system,
-        cavg=float(task.cavg(pairwise)),
+        cavg=float(task.cavg(metrics.pairwise_costs(totals, point))),
         cavg_interval=metrics.cavg_interval(task, counts, point),
         min_cavg=float(np.mean([target.min_cost for target in averaged])),
         eer=float(np.mean([target.eer for target in averaged])),
@@ -91,9 +81,56 @@ def summarise(trials: Trials, point: OperatingPoint | None = None, by: Sequence[
         windows=len(rows),
         operating_point=point,
         targets=figures,
+        field=_field(trials),
         splits={column: _split(trials, point, column) for column in map(column_name, by)},
-        warnings=trials.warnings + _left_out(trials, targets),
+        warnings=trials.warnings + _left_out(trials, names),
     )
+
+
+def _class_of(trials: Trials, entry: Entry) -> str:
+    (label,) = entry.events
+    return OUT_OF_SET if trials.open_set and label not in trials.targets else label
+
+
+def _target_figures(
+    task: metrics.Task,
+    names: list[str],
+    column: int,
+    classes: NDArray[np.int64],
+    scores: NDArray[np.float64],
+    totals: NDArray[np.int64],
+    point: OperatingPoint,
+) -> TargetFigures:
+    """`classes` and `scores` have an item for each window, and `totals` is the sum of `count_answers`."""
+    weights = metrics.balanced_weights(task, classes, column)
+    tried = weights > 0
+    is_target = classes[tried] == column
+    misses, false_alarms = metrics.error_curve(scores[tried], is_target, weights[tried])
+    eer, min_cllr = metrics.best_calibrated(scores[tried], is_target)
+    yes_rates = totals[:, column] / totals[:, -1]
+    pairwise = metrics.pairwise_costs(totals, point)
+    drawn = np.unique(np.linspace(0, len(misses) - 1, _CURVE_POINTS).astype(int))
+    return TargetFigures(
+        windows=totals[column, -1],
+        averaged=bool(task.averaged[column]),
+        cost=task.costs(pairwise)[column],
+        min_cost=metrics.minimum_cost(misses, false_alarms, point),
+        miss=1 - yes_rates[column],
+        false_alarm=yes_rates @ task.shares[:, column],
+        eer=eer,
+        cllr=metrics.cllr(scores[tried], is_target),
+        min_cllr=min_cllr,
+        pairwise={names[row]: pairwise[row, column] for row in np.flatnonzero(task.rivals[:, column])},
+        curve=list(zip(false_alarms[drawn].tolist(), misses[drawn].tolist(), strict=True)),
+    )
+
+
+def _field(trials: Trials) -> FieldFigures | None:
+    """A label that is not a target may be misspelt, so its window is not held against the system."""
+    if trials.results is None:
+        return None
+    rows = [row for row, entry in enumerate(trials.entries) if entry.events.issubset(trials.targets)]
+    return field_figures([trials.entries[row] for row in rows], [trials.results[row] for row in rows])
 
 
 def _left_out(trials: Trials, scored: list[str]) -> list[str]:
@@ -101,8 +138,11 @@ def _left_out(trials: Trials, scored: list[str]) -> list[str]:
     if empty := [target for target in trials.targets if target not in scored]:
         warnings.append(f"left out, since the key has no windows of them alone: {', '.join(empty)}")
     labels = frozenset[str]().union(*{entry.events for entry in trials.entries})
-    if untried := sorted(labels - set(trials.targets)):
-        warnings.append(f"left out, since {trials.system} has no such target: windows of {some(untried)}")
+    untried = sorted(labels - set(trials.targets))
+    if untried and not trials.open_set:
+        warnings.append(f"left out, since {trials.system} has no such target: windows of {first_few(untried)}")
+    if trials.open_set and OUT_OF_SET not in scored:
+        warnings.append("scored as closed-set, since the key has no out-of-set windows")
     if unlabelled := sum(not entry.events for entry in trials.entries):
         warnings.append(f"left out, since their events are blank: {unlabelled} windows")
     return warnings

@@ -1,9 +1,25 @@
 """A summary as a terminal shows it."""
 
 from cabinsense.cli.display import aligned
+from cabinsense_tools.evaluation.field import NO_CAUSE, FieldFigures, Figure
 from cabinsense_tools.evaluation.summary import Summary
 
 Rows = list[list[str]]
+
+# For each of the field figures: its label, its format, and what it is.
+_FIELD = {
+    "named": ("named", "{:.1%}", "windows with an event: it is detected"),
+    "misnamed": ("misnamed", "{:.1%}", "windows with an event: another is detected"),
+    "blamed": ("blamed", "{:.1%}", "windows with no event: one is detected"),
+    "other_misnamed": ("other misnamed", "{:.1%}", "a sound with no name: an event is detected"),
+    "right": ("right", "{:.1%}", "windows with a cause: it is given first"),
+    "wrong": ("wrong", "{:.1%}", "windows with a cause: another is given first"),
+    "needless": ("needless", "{:.1%}", "windows with no cause: one is given"),
+    "snr_error_db": ("SNR error", "{:.1f} dB", "median"),
+    "level_error_db": ("level error", "{:.1f} dB", "median, of rightly detected events"),
+    "start_error_seconds": ("start error", "{:.2f} s", "median, of the command"),
+    "end_error_seconds": ("end error", "{:.2f} s", "median, of the command"),
+}
 
 
 def interval_text(summary: Summary) -> str:
@@ -31,7 +47,8 @@ def pairwise_rows(summary: Summary) -> Rows:
     """As the paper's Table 4: a column for each target, and a row for each class that it is tried against."""
     targets = summary.targets
     rows = [["class \\ target", *targets]]
-    for rival in targets:
+    classes = dict.fromkeys([*targets, *(rival for target in targets.values() for rival in target.pairwise)])
+    for rival in classes:
         rows.append([rival, *(f"{t.pairwise[rival]:.4f}" if rival in t.pairwise else "–" for t in targets.values())])
     return rows
 
@@ -45,15 +62,50 @@ def split_rows(summary: Summary, column: str) -> Rows:
     return rows
 
 
+def _figure_text(field: FieldFigures | None, name: str) -> str:
+    figure: Figure | None = field and getattr(field, name)
+    return _FIELD[name][1].format(figure.value) if figure else "–"
+
+
+def field_rows(field: FieldFigures) -> Rows:
+    rows = [["what drivers would hear", "value", "windows"]]
+    for name, (label, _, meaning) in _FIELD.items():
+        if figure := getattr(field, name):
+            rows.append([f"{label} ({meaning})", _figure_text(field, name), str(figure.windows)])
+    return rows
+
+
+def confusion_rows(field: FieldFigures) -> Rows:
+    """Where a true cause is never given, its column stays, so that the right answers lie on the diagonal."""
+    true = sorted(field.confusion, key=lambda cause: cause == NO_CAUSE)
+    only_given = {cause for row in field.confusion.values() for cause in row} - set(true)
+    columns = [*true, *sorted(only_given)]
+    rows = [[cause, *(str(field.confusion[cause].get(given, "·")) for given in columns)] for cause in true]
+    return [["true \\ first cause", *columns], *rows]
+
+
+def field_split_rows(summary: Summary, column: str) -> Rows:
+    names = [name for name in _FIELD if getattr(summary.field, name)]
+    rows = [[column, *(_FIELD[name][0] for name in names)]]
+    for value, part in summary.splits[column].items():
+        rows.append([value or "(blank)", *(_figure_text(part.field if part else None, name) for name in names)])
+    return rows
+
+
 def tables(summary: Summary) -> list[Rows]:
-    return [target_rows(summary), pairwise_rows(summary), *(split_rows(summary, by) for by in summary.splits)]
+    found = [target_rows(summary), pairwise_rows(summary)]
+    found += [split_rows(summary, column) for column in summary.splits]
+    if summary.field:
+        found += [field_rows(summary.field), confusion_rows(summary.field)]
+        found += [field_split_rows(summary, column) for column in summary.splits]
+    return found
 
 
 def overview_rows(summaries: list[Summary]) -> Rows:
     rows = [["system", "windows", "Cavg", "95% interval", "min Cavg", "EER", "Cllr"]]
-    for s in summaries:
-        rest = (f"{figure:.4f}" for figure in (s.min_cavg, s.eer, s.cllr))
-        rows.append([s.system, str(s.windows), f"{s.cavg:.4f}", interval_text(s), *rest])
+    for summary in summaries:
+        rest = (f"{figure:.4f}" for figure in (summary.min_cavg, summary.eer, summary.cllr))
+        rows.append([summary.system, str(summary.windows), f"{summary.cavg:.4f}", interval_text(summary), *rest])
     return rows
 
 

@@ -15,8 +15,8 @@ def data_url(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def write_page(path: Path, template: str, **values: object) -> None:
+def write_page(path: Path, template: str, failed: bool, **values: object) -> None:
     loader = jinja2.PackageLoader("cabinsense_tools")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    with writing(path) as file:
+    with writing(path, failed=lambda: failed) as file:
         file.writelines(pages.get_template(template).generate(**values))

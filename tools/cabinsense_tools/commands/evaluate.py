@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from cabinsense.cli.commands import channel_option, config_option
-from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, show_results, with_unique_names
+from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, show_results, unique_names
 from cabinsense_tools.files.options import InputOptions, input_options
 
 
@@ -42,21 +42,23 @@ def evaluate(
     config = read_config(config_path).overridden(channel=channel)
     channel = config.microphone.channel
     detectors = [Detector.load(model, config) for model in models or [config.model]]
+    names = unique_names([detector.name for detector in detectors])
+    trial_files = [out / (re.sub(r"[^\w.-]", "_", name) + ".trials") for name in names] if out else []
+    if out:
+        check_outputs([*trial_files, out / SUMMARY, out / REPORT], [*inputs, config_path])
     with Faults() as faults:
-        entries = list(
-            faults.report_errors(read_windows(inputs, [target.name for target in detectors[0].targets], reading))
-        )
+        targets = {target.name for detector in detectors for target in detector.targets}
+        entries = list(faults.report_errors(read_windows(inputs, targets, reading)))
         blind = not any(entry.events for entry in entries)
         if blind and not out:
             raise CabinsenseError("no window has true events; to write trials for a blind submission, give --out")
-        systems = with_unique_names(
-            [bundle_trials(d, faults.report_errors(answered(d, entries, channel)), point) for d in detectors]
-        )
-        if out:
-            paths = [out / (re.sub(r"[^\w.-]", "_", trials.system) + ".trials") for trials in systems]
-            check_outputs([*paths, out / SUMMARY, out / REPORT], inputs)
-            for path, trials in zip(paths, systems, strict=True):
-                write_text(path, "".join(trials.lines()))
-                click.echo(f"wrote {path}", err=True)
+        systems = []
+        for name, detector in zip(names, detectors, strict=True):
+            windows = faults.report_errors(answered(detector, entries, channel))
+            systems.append(bundle_trials(name, detector, windows, point))
+        for path, trials in zip(trial_files, systems, strict=False):
+            write_text(path, "".join(trials.lines()), failed=lambda: faults.count)
+            click.echo(f"wrote {path}", err=True)
         if not blind:
-            show_results(systems, ", ".join(path.name for path in inputs), point, by, out, as_json)
+            key = ", ".join(path.name for path in inputs)
+            show_results(systems, key, point, by, out, as_json, failed=bool(faults.count))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, show_results, with_unique_names
+from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, show_results, unique_names
 
 
 @click.command()
@@ -20,5 +20,6 @@ def score(
 
     check_outputs([out / SUMMARY, out / REPORT] if out else [], [*trials, key])
     entries = read_key(key)
-    systems = with_unique_names([read_trials(path, entries) for path in trials])
+    names = unique_names([path.stem for path in trials])
+    systems = [read_trials(name, path, entries) for name, path in zip(names, trials, strict=True)]
     show_results(systems, key.name, OperatingPoint(**costs), by, out, as_json)

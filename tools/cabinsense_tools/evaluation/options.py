@@ -1,7 +1,6 @@
 """What the commands `evaluate` and `score` share."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,17 +33,20 @@ def evaluation_options(command: Command) -> Command:
     return command
 
 
-def with_unique_names(systems: "list[Trials]") -> "list[Trials]":
-    names = [trials.system for trials in systems]
-    return [
-        replace(trials, system=f"{trials.system}-{number}") if names.count(trials.system) > 1 else trials
-        for number, trials in enumerate(systems, 1)
-    ]
+def unique_names(names: list[str]) -> list[str]:
+    return [f"{name}-{number}" if names.count(name) > 1 else name for number, name in enumerate(names, 1)]
 
 
 def show_results(
-    systems: "list[Trials]", key: str, point: "OperatingPoint", by: tuple[str, ...], out: Path | None, as_json: bool
+    systems: "list[Trials]",
+    key: str,
+    point: "OperatingPoint",
+    by: tuple[str, ...],
+    out: Path | None,
+    as_json: bool,
+    failed: bool = False,
 ) -> None:
+    """`failed` says that some windows are missing, so that earlier results in `out` are kept."""
     from cabinsense.cli.display import aligned, printable
     from cabinsense_tools.evaluation.summary import summarise
     from cabinsense_tools.evaluation.text import overview_rows, summary_text
@@ -62,5 +64,5 @@ def show_results(
     if out:
         from cabinsense_tools.evaluation.report import write_report
 
-        write_text(out / SUMMARY, lines + "\n")
-        write_report(out / REPORT, key, summaries)
+        write_text(out / SUMMARY, lines + "\n", failed=lambda: failed)
+        write_report(out / REPORT, key, summaries, failed)

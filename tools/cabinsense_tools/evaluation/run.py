@@ -11,7 +11,7 @@ from cabinsense_tools.evaluation.trials import Trials, first_few
 from cabinsense_tools.files.segments import Scored
 
 
-def bundle_trials(detector: Detector, windows: Iterable[Scored], point: OperatingPoint) -> Trials:
+def bundle_trials(name: str, detector: Detector, windows: Iterable[Scored], point: OperatingPoint) -> Trials:
     """As in the paper, each target is decided by its own score, `no_event` too."""
     entries, results = [], []
     for scored in windows:
@@ -22,9 +22,7 @@ def bundle_trials(detector: Detector, windows: Iterable[Scored], point: Operatin
     speakers = {entry.cells.get("speaker", "") for entry in entries}
     warnings = []
     if known := sorted(speakers.intersection(detector.bundle.manifest.speakers)):
-        warnings.append(
-            f"{detector.name} was trained on these speakers, which flatters its figures: {first_few(known)}"
-        )
+        warnings.append(f"{name} was trained on these speakers, which flatters its figures: {first_few(known)}")
     targets = [target.name for target in detector.targets]
     scores = np.array([[result.events[target].score for target in targets] for result in results])
-    return Trials(detector.name, targets, entries, scores, scores > point.threshold, warnings, results=results)
+    return Trials(name, targets, entries, scores, scores > point.threshold, warnings, results=results)

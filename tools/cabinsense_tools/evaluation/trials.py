@@ -57,7 +57,7 @@ def first_few(names: Iterable[str], count: int | None = None) -> str:
     return ", ".join(listed[:_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def read_trials(path: Path, key: list[Entry]) -> Trials:
+def read_trials(system: str, path: Path, key: list[Entry]) -> Trials:
     """Any system's trials, which must cover each of the key's windows once for each target."""
     rows = {entry.segment: row for row, entry in enumerate(key)}
     any_case = {segment.lower(): row for segment, row in rows.items()}
@@ -102,7 +102,7 @@ def read_trials(path: Path, key: list[Entry]) -> Trials:
     order = np.argsort(cells)
     shape = len(names), len(key)
     score_table, decision_table = (np.array(flat)[order].reshape(shape).T for flat in (scores, decisions))
-    return Trials(path.stem, names, key, score_table, decision_table, open_set=open_set)
+    return Trials(system, names, key, score_table, decision_table, open_set=open_set)
 
 
 def _coverage_faults(

@@ -79,6 +79,7 @@ def write_report(
     write_page(
         path,
         "drive.html",
+        bool(tally.faults),
         drive=drive.name,
         length=length,
         tally=tally,

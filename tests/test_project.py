@@ -2,31 +2,99 @@ import ast
 import os
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
 
 import pytest
 from support import ROOT, SHARED, run_json
 
 from cabinsense_tools.demo import CLIPS
 
+# A folder may import from those on earlier lines only. The package's own files count one by one.
+DAEMON_LAYERS = [
+    {"errors", "result", "settings"},
+    {"bundle", "protocol"},
+    {"kernels"},
+    {"pipeline"},
+    {"window"},
+    {"detector"},
+    {"__init__"},
+    {"service"},
+    {"cli"},
+    {"__main__"},
+]
+DESK_LAYERS = [
+    {"__init__", "progress"},
+    {"files", "local_daemon"},
+    {"mixing", "pages"},
+    {"evaluation"},
+    {"calibration"},
+    {"training", "replay", "demo"},
+    {"bench"},
+    {"commands"},
+    {"cli"},
+]
+RANKS = {f"cabinsense.{name}": rank for rank, layer in enumerate(DAEMON_LAYERS) for name in layer}
+RANKS |= {f"cabinsense_tools.{name}": 100 + rank for rank, layer in enumerate(DESK_LAYERS) for name in layer}
+MODULES = {
+    ".".join(file.relative_to(ROOT / top).with_suffix("").parts): file
+    for top in ("daemon", "tools")
+    for file in (ROOT / top).rglob("*.py")
+}
 
-def imports(folder):
-    for file in (ROOT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((file.name, prefix + alias.name) for alias in node.names)
+# Imports that point the wrong way and are still to be removed. Add none.
+WRONG_WAY = {
+    "cabinsense.service.connection": {"cabinsense.service.server"},
+    "cabinsense_tools.calibration.adapt": {"cabinsense_tools.training.export", "cabinsense_tools.training.fit"},
+    "cabinsense_tools.calibration.fusion": {"cabinsense_tools.training.export", "cabinsense_tools.training.train"},
+}
 
 
-def test_imports_point_one_way():
-    desk = ("cabinsense_tools", "scipy", "sklearn", "torch", "soundfile")
-    outside = ("cabinsense.service", "cabinsense.bundle.reading", "cabinsense.detector", "socket", "asyncio", "pathlib")
-    assert [pair for pair in imports("daemon") if pair[1].startswith(desk)] == []
-    assert [pair for pair in imports("daemon/cabinsense/pipeline") if pair[1].startswith(outside)] == []
-    assert {file for file, name in imports("daemon") if name == "sounddevice"} == {"capture.py"}
+@cache
+def imports(module):
+    """The modules that it imports anywhere, in functions and for type checking too."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            found |= {name if name in MODULES else node.module for name in names}
+    found -= WRONG_WAY.get(module, set())
+    return {f"{name}.__init__" if f"{name}.__init__" in MODULES else name for name in found}
+
+
+def importers(*prefixes, within="cabinsense."):
+    """The modules under `within` that import anything with one of these prefixes."""
+    modules = (module for module in MODULES if module.startswith(within))
+    return {module for module in modules if any(name.startswith(prefixes) for name in imports(module))}
+
+
+def folder(module):
+    return ".".join(module.split(".")[:2])
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert set(MODULES) <= set(TopologicalSorter({module: imports(module) for module in MODULES}).static_order())
+
+
+def test_imports_between_folders_point_downwards():
+    assert {folder(module) for module in MODULES} <= set(RANKS), "give each new folder its layer"
+    pairs = [(module, name) for module in MODULES for name in imports(module) if name in MODULES]
+    assert [(a, b) for a, b in pairs if folder(a) != folder(b) and RANKS[folder(a)] <= RANKS[folder(b)]] == []
+
+
+def test_libraries_stay_where_they_belong():
+    outside = ("cabinsense.bundle.reading", "cabinsense.protocol", "socket", "asyncio", "pathlib")
+    assert importers("scipy", "sklearn", "torch", "soundfile", "tqdm") == set()
+    assert importers(*outside, within="cabinsense.pipeline.") == set()
+    assert importers("sounddevice") == {"cabinsense.service.microphone.capture"}
+    assert {folder(module) for module in importers("numba", "llvmlite")} == {"cabinsense.kernels"}
 
 
 def test_help_and_the_clients_load_nothing_heavy():
-    program = "import sys, cabinsense_tools.cli, cabinsense; cabinsense.Client, cabinsense.AsyncClient; print(*sys.modules)"
+    program = "import sys, cabinsense_tools.cli; from cabinsense import AsyncClient, Client; print(*sys.modules)"
     assert not {"numpy", "numba"} & set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
 
 

@@ -1,6 +1,5 @@
 """One press of the button: audio goes in while it arrives, and one result comes out."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -9,13 +8,14 @@ from numpy.typing import ArrayLike
 from cabinsense.errors import AudioError, CabinsenseError, SettingsError
 from cabinsense.kernels.arrays import Floats, Samples
 from cabinsense.pipeline.branch import BranchStream
-from cabinsense.pipeline.decisions import Findings, Policy
+from cabinsense.pipeline.decisions import EventFields, Policy
 from cabinsense.pipeline.intake import Intake
 from cabinsense.pipeline.scoring import Model
 from cabinsense.result import Flag, Result, Seconds, Span, Status, WindowId
 
 MIN_SECONDS = 0.3
-LOOK_SECONDS = 0.32  # between the daemon's looks, which is what a bundle's early margin is measured for
+LOOK_SECONDS = 0.32  # between the daemon's calls of `peek`; a bundle's early margin is measured for it
+_MAX_SPEECH_OVERRUN = 60.0  # seconds past the window's end; any command's end in milliseconds is further out
 
 
 def _feed(streams: list[BranchStream], samples: Samples, last: bool) -> None:
@@ -29,7 +29,7 @@ class Window:
     def __init__(self, model: Model, policy: Policy, rate: int, channel: int | None, id: WindowId | None) -> None:
         self.id = id
         self._model, self._policy, self._rate = model, policy, rate
-        self._streams = [BranchStream(front) for front in model.fronts]
+        self._streams = [BranchStream(frontend) for frontend in model.frontends]
         # A method of this window would close a cycle, and the buffers would wait for the garbage collector.
         self._intake = Intake(rate, channel, partial(_feed, self._streams))
         self._flags: list[Flag] = []
@@ -45,12 +45,12 @@ class Window:
     @property
     def level_db(self) -> float | None:
         """The RMS level of the blocks computed so far, in dB below full scale; None in digital silence."""
-        return self._intake.level_db
+        return self._intake.levels.level_db
 
     @property
     def samples_wanted(self) -> int:
         """How much more audio completes a block. Until then, `push` computes nothing."""
-        return self._intake.wanted
+        return self._intake.samples_wanted
 
     def push(self, chunk: ArrayLike) -> None:
         """Take floats in [-1, 1] or int16, (n,) or (n, channels). The chunk may be reused afterwards."""
@@ -82,14 +82,17 @@ class Window:
 
     def peek(self) -> Result:
         """The answer so far. Its thresholds are stricter, so that repeated looks add no false alarms."""
-        self._drain(last=False)
+        self._flush(last=False)
         return self._answer(None, self._model.manifest.early_margin)
 
     def finish(self, speech: Span | None = None) -> Result:
-        """End the window. `speech` is the command's start and end, in seconds from the first sample."""
-        if speech is not None and not (len(speech) == 2 and 0 <= speech[0] < speech[1] < math.inf):
-            raise SettingsError(f"speech must be a start and a later end in seconds, not {speech}")
-        self._drain(last=True)
+        """End the window. `speech` is the command's start and end, in seconds from the first sample.
+
+        If `speech` is refused, the window stays open.
+        """
+        if speech is not None:
+            speech = self._checked_speech(speech)
+        self._flush(last=True)
         return self._answer(speech, 0.0)
 
     def abandon(self, status: Status) -> Result:
@@ -101,28 +104,40 @@ class Window:
         """What each branch's head is given: after `finish`, the window's supervectors."""
         return [stream.accumulator.vector() for stream in self._streams]
 
-    def _drain(self, last: bool) -> None:
+    def _checked_speech(self, speech: Span) -> Span:
+        if not (len(speech) == 2 and 0 <= speech[0] < speech[1]):
+            raise SettingsError(f"speech must be a start and a later end in seconds, not {speech}")
+        start, end = speech
+        is_outside = start >= self.duration or end > self.duration + _MAX_SPEECH_OVERRUN
+        if is_outside and self.duration >= MIN_SECONDS:  # otherwise `too_short` says more
+            raise SettingsError(
+                f"speech from {start:g} to {end:g} lies outside this window of {self.duration:.2f} s; "
+                "give it in seconds from the window's first sample"
+            )
+        return start, end
+
+    def _flush(self, last: bool) -> None:
         if self._ended:
             raise CabinsenseError("this window has ended; open a new one")
         self._ended = True  # and stays so if the audio is refused
-        self._intake.drain(last)
+        self._intake.flush(last)
         self._ended = last
 
     def _answer(self, speech: Span | None, margin: float) -> Result:
         if self._heard < MIN_SECONDS * self._rate:
             return self._result("too_short")
-        if not self._intake.has_signal:
+        if not self._intake.levels.has_signal:
             return self._result("no_signal")
         return self._result("ok", *self._policy.decide(self._model.scores(self.vectors()), self._spans, speech, margin))
 
     def _result(
         self,
         status: Status,
-        events: Findings | None = None,
+        events: EventFields | None = None,
         causes: list[str] | None = None,
         explanation: str | None = None,
     ) -> Result:
-        flags: list[Flag] = ["clipped"] if self._intake.is_clipped else []
+        flags: list[Flag] = ["clipped"] if self._intake.levels.is_clipped else []
         flags += [flag for flag in self._flags if flag not in flags]
         window = {"id": self.id, "model": self._model.manifest.name, "duration": self.duration, "flags": flags}
         return Result.model_validate(
@@ -133,10 +148,10 @@ class Window:
         for stream in self._streams:
             if stream.tracker and event in stream.tracker.events:
                 spans = stream.tracker.spans(event, self._heard / self._rate)
-                return [(self._clock(start, True), self._clock(end, False)) for start, end in spans]
+                return [(self._received_time(start, True), self._received_time(end, False)) for start, end in spans]
         return []
 
-    def _clock(self, heard: Seconds, is_start: bool) -> Seconds:
+    def _received_time(self, heard: Seconds, is_start: bool) -> Seconds:
         """From time in the audio that was listened to, to time in the audio received."""
         sample = round(heard * self._rate) + is_start
         skipped = sum(count for before, count in self._skipped.items() if before < sample)

@@ -1,14 +1,16 @@
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from support import same_scores, scores
 
 from cabinsense import Detector
-from cabinsense.bundle.reading import SHIPPED
+from cabinsense.bundle.reading import SHIPPED, checksum
 from cabinsense.errors import BundleError
 
 
@@ -43,6 +45,28 @@ def test_a_manifest_that_cannot_work_is_refused_on_load(bundle, change, cause):
     change(manifest)
     (bundle / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(BundleError, match=cause):
+        Detector.load(bundle)
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "encoder.onnx"])
+def test_a_huge_or_endless_file_is_refused_unread(bundle, name):
+    os.truncate(bundle / name, 10**11)  # sparse, so it takes no room
+    with pytest.raises(BundleError, match=f"{name} is too large"):
+        Detector.load(bundle)
+    (bundle / name).unlink()
+    os.mkfifo(bundle / name)
+    with pytest.raises(BundleError, match=name):
+        Detector.load(bundle)
+
+
+def test_arrays_that_unpack_to_a_huge_size_are_refused(bundle):
+    packed = io.BytesIO()
+    np.savez_compressed(packed, weights=np.zeros(65_000_000, np.uint8))
+    (bundle / "gaussians.npz").write_bytes(packed.getvalue())
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["checksums"]["gaussians.npz"] = checksum(packed.getvalue())
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(BundleError, match="unpacks to more than 64 MB"):
         Detector.load(bundle)
 
 

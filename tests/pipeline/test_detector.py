@@ -43,11 +43,19 @@ def test_chunking_never_changes_a_result(detector, phone, cuts, rate):
 
 def test_a_block_is_computed_when_the_wanted_samples_have_come(cabin, phone):
     window = cabin.window()
-    first = window.samples_wanted
-    window.push(phone[: first - 1])
+    assert window.samples_wanted == 5120  # 0.32 s
+    window.push(phone[:5119])
     assert (window.samples_wanted, window.level_db) == (1, None)
-    window.push(phone[first - 1 : first])
-    assert 1 < window.samples_wanted < first and window.level_db < 0
+    window.push(phone[5119:5120])
+    assert window.samples_wanted == 5120
+    assert window.level_db == pytest.approx(10 * np.log10(np.mean((phone[:5120] / 32768) ** 2)), abs=0.01)
+
+
+def test_a_chunk_longer_than_is_computed_at_once_loses_nothing(cabin, phone):
+    window = cabin.window()
+    for _ in range(4):
+        window.push(phone)
+    assert scores(cabin.detect(np.tile(phone, 4))) == same_scores(window.finish())
 
 
 def test_a_window_owes_nothing_to_earlier_or_simultaneous_ones(detector, phone):
@@ -68,15 +76,19 @@ def test_the_callers_samples_are_neither_changed_nor_kept(cabin, phone):
     assert scores(window.finish()) == same_scores(cabin.detect(phone))
 
 
-def test_channels_are_averaged_or_chosen(cabin, phone):
-    siren = clip("siren")
-    assert scores(cabin.detect(np.stack([phone, siren], 1))) == same_scores(
-        cabin.detect((phone / 2 + siren / 2) / 32768)
-    )
-    three = np.stack([siren, siren, phone], 1)
-    assert scores(cabin.detect(three, channel=2)) == same_scores(cabin.detect(phone))
-    with pytest.raises(AudioError, match="3 channels; choose a channel"):
-        cabin.detect(three)
+def test_the_first_channel_is_heard_unless_another_is_chosen(cabin, phone):
+    siren, alone = clip("siren"), same_scores(cabin.detect(phone))
+    assert scores(cabin.detect(np.stack([phone, -phone], 1))) == alone
+    assert scores(cabin.detect(np.stack([phone, siren, siren], 1))) == alone
+    assert scores(cabin.detect(np.stack([siren, siren, phone], 1), channel=2)) == alone
+
+
+@pytest.mark.parametrize(("clipped", "flags"), [(30, []), (34, ["clipped"])])  # the limit is 32 of 64,000
+def test_clipping_is_counted_on_the_heard_channel_alone(cabin, phone, clipped, flags):
+    samples = phone // 2
+    samples[:clipped] = 32767
+    for audio in (samples, np.stack([samples, samples], 1), np.stack([samples, np.full_like(samples, 32767)], 1)):
+        assert cabin.detect(audio).flags == flags
 
 
 @pytest.mark.parametrize("rate", [8000, 22050, 48000, 96000])
@@ -116,6 +128,7 @@ def test_samples_that_are_not_finite_are_refused(cabin, phone, bad, at):
         (np.full(9000, 20_000.0), {}, r"\[-1, 1\]"),
         (np.zeros((2, 9000)), {}, "n, channels"),
         (np.zeros(9000), {"rate": 0}, "rate"),
+        (np.zeros(9000), {"rate": 7999}, "between 8000 and"),
         (np.zeros(9000), {"channel": 1}, "no channel 1"),
     ],
 )
@@ -160,6 +173,19 @@ def test_only_events_that_overlap_the_speech_are_blamed(cabin):
     during, after = cabin.detect(samples, speech=(1, 3)), cabin.detect(samples, speech=(8.5, 11.5))
     assert (during.events["siren"].overlaps, during.explanation) == (True, "a siren was sounding")
     assert (after.events["siren"].detected, after.events["siren"].overlaps, after.explanation) == (True, False, None)
+
+
+@pytest.mark.parametrize("speech", [(700, 2600), (0, 2600), (4, 5), (2, 1), (-1, 2), (0, np.inf), (np.nan, 2), (1,)])
+def test_wrong_speech_times_are_refused_and_the_window_stays_open(cabin, phone, speech):
+    window = cabin.window()
+    window.push(phone)
+    with pytest.raises(SettingsError, match="in seconds"):
+        window.finish(speech)
+    assert window.finish((0.7, 4.2)) == cabin.detect(phone, speech=(0.7, 4.2))
+
+
+def test_a_window_without_audio_says_so_whatever_the_speech_times(cabin):
+    assert cabin.window().finish((0.7, 2.6)).status == "too_short"
 
 
 def test_operating_points_move_decisions_and_not_scores(cabin, phone):

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from sklearn.mixture import GaussianMixture
 
 from cabinsense.bundle.manifest import FeatureSettings, StatisticsSettings
-from cabinsense.kernels.statistics import Mixture, Statistics
+from cabinsense.kernels.features import floor_contrast
 from cabinsense.pipeline.features import FeatureStream, whole_frames
+from cabinsense.pipeline.gaussians import Mixture, Statistics
 from cabinsense.pipeline.supervector import LikelihoodRatios, Supervector
 
 
@@ -64,6 +65,22 @@ def test_chunking_never_changes_a_frame(samples, cuts, derivatives, contrast):
     stream = FeatureStream(settings)
     parts = [stream.push(chunk) for chunk in np.split(samples, sorted(cuts))] + [stream.push(samples[:0], last=True)]
     np.testing.assert_allclose(np.concatenate(parts), whole_frames(settings, samples), atol=1e-5)
+
+
+def test_the_floor_settles_at_once_then_creeps_up_and_drops_quickly():
+    energies = np.repeat(np.array([[0], [2], [1], [1], [201], [-98]], np.float32) / 10, 4, axis=1)
+    floor, out = np.zeros(4, np.float32), np.full((6, 7), 9, np.float32)
+    assert floor_contrast(energies, floor, 0, out) == 6
+    # The floor is the mean of the first four frames, 0.1; then it moves 0.5% of 20 up, and 8% of 10 down.
+    np.testing.assert_allclose(out[:, 3:].T, [[0, 0.1, 0, 0, 19.9, -9.2]] * 4, atol=1e-5)
+    np.testing.assert_allclose(floor, -0.6, atol=1e-5)
+    assert (out[:, :3] == 9).all()
+
+
+def test_digital_silence_leaves_the_floor_alone():
+    floor, out = np.full(4, -3, np.float32), np.ones((2, 4), np.float32)
+    assert floor_contrast(np.full((2, 4), np.log(1e-10), np.float32), floor, 50, out) == 50
+    assert (floor == -3).all() and not out.any()
 
 
 def fitted(frames, gaussians, seed=0):

@@ -48,6 +48,8 @@ class SpanSettings(Settings):
 
     threshold: float = Field(default=0.0, description="The activity, a logit, above which an event sounds.")
     delay: float = Field(default=0.0, ge=0, description="Seconds by which the track lags the sound.")
+    # A causal encoder stays faintly active for a while after a clear event, which would lengthen the span.
+    fade: float = Field(default=0.2, ge=0, lt=1, description="An event has ended below this share of its peak so far.")
     bridge: float = Field(default=0.6, ge=0, description="Gaps of up to this many seconds are closed.")
 
 
@@ -96,7 +98,7 @@ class Manifest(Settings):
     name: str = Field(min_length=1)
     targets: list[Target] = Field(min_length=1)
     exclusive: bool = Field(default=False, description="Exactly one target is true of any window.")
-    branches: list[BranchSettings] = Field(min_length=1)
+    branches: list[BranchSettings] = Field(min_length=1, max_length=64)
     calibration: Calibration
     early_margin: float = Field(default=4.0, ge=0, description="Added to thresholds before the release.")
     speakers: list[str] = Field(default=[], description="The people heard in training.")

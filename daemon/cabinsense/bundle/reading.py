@@ -15,6 +15,8 @@ DEFAULT_MODEL = "cabin"
 MANIFEST = "manifest.json"
 CARD = "README.md"
 SHIPPED = Path(cabinsense_models.__file__).parent
+MAX_MANIFEST_BYTES = 4_000_000
+MAX_FILES_BYTES = 256_000_000  # all arrays and graphs together
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,29 @@ def find_bundle(model: str | Path | None) -> Path:
 def read_bundle(model: str | Path | None = None) -> Bundle:
     folder = find_bundle(model)
     try:
-        manifest = _parse_manifest((folder / MANIFEST).read_bytes())
-        files = {name: (folder / name).read_bytes() for name in manifest.file_names}
+        manifest = _parse_manifest(_read(folder / MANIFEST, MAX_MANIFEST_BYTES))
+        files: dict[str, bytes] = {}
+        room = MAX_FILES_BYTES
+        for name in dict.fromkeys(manifest.file_names):
+            files[name] = _read(folder / name, room)
+            room -= len(files[name])
     except (OSError, ValueError) as error:
         raise BundleError(f"cannot read the bundle {folder}: {error}") from error
     for name, content in files.items():
         if checksum(content) != manifest.checksums.get(name):
             raise BundleError(f"the bundle {folder} is damaged: {name} does not match its checksum")
     return Bundle(manifest, files)
+
+
+def _read(path: Path, limit: int) -> bytes:
+    if not path.is_file():  # a pipe or a device has no size, and may never end
+        raise ValueError(f"{path.name} is missing or not a regular file")
+    if path.stat().st_size > limit:
+        raise ValueError(
+            f"{path.name} is too large: a manifest may take {MAX_MANIFEST_BYTES // 10**6} MB, "
+            f"and the other files {MAX_FILES_BYTES // 10**6} MB together"
+        )
+    return path.read_bytes()
 
 
 def _parse_manifest(content: bytes) -> Manifest:

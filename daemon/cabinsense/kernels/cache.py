@@ -34,20 +34,22 @@ def cache_folder() -> Path | None:
 
 
 @cache
-def _source(module: str) -> bytes:
-    return Path(str(sys.modules[module].__file__)).read_bytes()
+def _sources(module: str) -> bytes:
+    """A kernel may take in code and constants from its own module and from any in this folder."""
+    files = [Path(str(sys.modules[module].__file__)), *sorted(Path(__file__).parent.glob("*.py"))]
+    return b"".join(file.read_bytes() for file in files)
 
 
 class KernelCache(NullCache):  # type: ignore[misc]
-    """Stands in for a dispatcher's cache. `inlined` names the modules whose code the kernel takes in."""
+    """Stands in for a dispatcher's cache."""
 
-    def __init__(self, function: Callable[..., Any], inlined: tuple[str, ...]) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self._name = function.__name__
-        self._modules = (function.__module__, *inlined)
+        self._module = function.__module__
 
     def _path(self, signature: Any, codegen: Any) -> Path | None:
         machine = repr((str(signature), codegen.magic_tuple(), numba.__version__, sys.version_info[:2]))
-        key = hashlib.sha256(b"".join([machine.encode(), *map(_source, self._modules)])).hexdigest()
+        key = hashlib.sha256(machine.encode() + _sources(self._module)).hexdigest()
         folder = cache_folder()
         return folder and folder / f"{self._name}-{key[:24]}.kernel"
 

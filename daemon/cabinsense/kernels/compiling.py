@@ -13,16 +13,11 @@ Function = TypeVar("Function", bound=Callable[..., object])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
-def kernel(function: Function, nogil: bool = False) -> Function:
+def kernel(function: Function) -> Function:
     """Compile on first use, or load from the kernel cache. Kernels check no bounds: their callers must."""
-    dispatcher = numba.njit(fastmath=_FAST_MATH, error_model="numpy", nogil=nogil)(function)
-    dispatcher._cache = KernelCache(function, inlined=(__name__, "cabinsense.kernels.lanes"))
+    dispatcher = numba.njit(fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
-
-
-def waiting_kernel(function: Function) -> Function:
-    """A kernel that sleeps, and lets other threads run meanwhile."""
-    return kernel(function, nogil=True)
 
 
 def helper(function: Function) -> Function:

@@ -12,7 +12,7 @@ from cabinsense.result import NO_EVENT, Span
 from cabinsense.settings import DecisionSettings, EventSettings, Target
 
 EventChanges = Mapping[str, EventSettings | Mapping[str, Any]]
-Findings = dict[str, dict[str, Any]]  # the fields of each EventResult; a Result builds them all in one call
+EventFields = dict[str, dict[str, Any]]  # the fields of each EventResult; a Result builds them all in one call
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,14 @@ class Policy:
     def _detected(self, scores: list[float], margin: float) -> list[Target]:
         """Most certain first: the further past its threshold, the surer under the caller's prior."""
         rows = zip(self.targets, scores, self._thresholds, strict=True)
-        leads = [(score - threshold, t) for t, score, threshold in rows if t.enabled and t.name != NO_EVENT]
+        leads = [(score - threshold, target) for target, score, threshold in rows if target.enabled]
         leads.sort(key=lambda pair: -pair[0])
-        if self.exclusive and not margin:
-            return [target for _, target in leads[:1]]
-        return [target for lead, target in leads[: 1 if self.exclusive else None] if lead > margin]
+        if self.exclusive:
+            # The best target wins, be it `no_event`. Only an early answer must also clear its threshold.
+            winners = [target for lead, target in leads[:1] if not margin or lead > margin]
+        else:
+            winners = [target for lead, target in leads if lead > margin]
+        return [target for target in winners if target.name != NO_EVENT]
 
     def decide(
         self,
@@ -55,11 +58,11 @@ class Policy:
         spans_of: Callable[[str], list[Span]],
         speech: Span | None = None,
         margin: float = 0.0,
-    ) -> tuple[Findings, list[str], str | None]:
+    ) -> tuple[EventFields, list[str], str | None]:
         """Each target's result, the causes, and the explanation. `margin` raises every threshold."""
         detected = self._detected(scores, margin)
         spans = {target.name: spans_of(target.name) for target in detected}
-        events: Findings = {}
+        events: EventFields = {}
         for target, score in zip(self.targets, scores, strict=True):
             name, overlaps = target.name, None
             # An event that was detected but has no spans may or may not overlap, so it does not say.

@@ -1,50 +1,13 @@
 """Frames from 16 kHz samples, as they arrive: FFBE or MFCC, with contrast and derivatives if asked."""
 
-import math
 from functools import cache
 
 import numpy as np
 
 from cabinsense.bundle.manifest import FeatureSettings
 from cabinsense.kernels.arrays import Floats, Frames, Samples
-from cabinsense.kernels.compiling import kernel
-from cabinsense.kernels.spectrum import ENERGY_FLOOR, band_energies
-
-# The share of the way that a noise floor moves towards a frame: it drops into pauses and creeps up in sound.
-FLOOR_FALL, FLOOR_RISE = 0.08, 0.005
-_SETTLING_FRAMES = 4
-_SILENCE = math.log(2 * ENERGY_FLOOR)
-
-
-@kernel
-def frequency_filter(energies: Frames, out: Frames) -> None:
-    """H(z) = z - 1/z along the bands, into the first columns of `out`. Beyond the ends, bands count as 0."""
-    last = energies.shape[1] - 1
-    for frame in range(len(energies)):
-        row, filtered = energies[frame], out[frame]
-        for band in range(last - 1):
-            filtered[band + 1] = row[band + 2] - row[band]
-        filtered[0] = row[1]
-        filtered[last] = -row[last - 1]
-
-
-@kernel
-def floor_contrast(energies: Frames, floor: Floats, heard: int, out: Frames) -> int:
-    """Each band's height above its running floor, into the last columns of `out`. Returns the new `heard`."""
-    bands = len(floor)
-    for frame in range(len(energies)):
-        row, contrast = energies[frame], out[frame, out.shape[1] - bands :]
-        if row[bands // 4] < _SILENCE:  # a muted microphone says nothing about the cabin's noise
-            contrast[:] = 0
-            continue
-        heard += 1
-        settling = 1 / heard if heard <= _SETTLING_FRAMES else 0.0
-        fall, rise = np.float32(max(FLOOR_FALL, settling)), np.float32(max(FLOOR_RISE, settling))
-        for band in range(bands):
-            height = row[band] - floor[band]
-            floor[band] += height * (rise if height > 0 else fall)
-            contrast[band] = row[band] - floor[band]
-    return heard
+from cabinsense.kernels.features import floor_contrast, frequency_filter
+from cabinsense.kernels.spectrum import band_energies
 
 
 @cache
@@ -81,7 +44,7 @@ class FeatureStream:
         self._derivatives = [_Derivative(self._width) for _ in range(settings.derivatives)]
         self._unframed = np.empty(0, np.float32)  # from the start of the first frame that is not yet whole
         self._floor = np.zeros(settings.bands, np.float32)
-        self._heard = 0
+        self._floor_frames = 0
 
     def push(self, samples: Samples, last: bool = False) -> Frames:
         """The frames that these samples complete, (frames, settings.width)."""
@@ -95,7 +58,7 @@ class FeatureStream:
         else:
             frames[:, : settings.cepstra] = energies @ _cosine_basis(settings.bands, settings.cepstra)
         if settings.contrast:
-            self._heard = floor_contrast(energies, self._floor, self._heard, frames)
+            self._floor_frames = floor_contrast(energies, self._floor, self._floor_frames, frames)
         for derivative in self._derivatives:
             frames = derivative.push(frames, last)
         return frames

@@ -1,4 +1,4 @@
-"""A bundle made ready to run: its fronts, its heads and its calibration."""
+"""A bundle made ready to run: its frontends, its heads and its calibration."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,17 +6,7 @@ import numpy as np
 
 from cabinsense.bundle.manifest import Calibration, Manifest
 from cabinsense.kernels.arrays import Doubles, Floats
-from cabinsense.kernels.compiling import kernel
-from cabinsense.pipeline.branch import Front, Head
-
-
-@kernel
-def _add_products(outputs: Floats | Doubles, matrix: Doubles, scores: Doubles) -> None:
-    """At a release, BLAS is cold and would take far longer."""
-    for window in range(len(scores)):
-        for target in range(len(matrix)):
-            for output in range(matrix.shape[1]):
-                scores[window, target] += matrix[target, output] * outputs[window, output]
+from cabinsense.pipeline.branch import Frontend, Head
 
 
 class Calibrator:
@@ -25,17 +15,17 @@ class Calibrator:
 
     def __call__(self, outputs: Floats | Doubles) -> Doubles:
         """From (windows, outputs) to (windows, targets) of log-likelihood ratios."""
-        if outputs.shape[1] != self._matrix.shape[1]:  # the kernel checks no bounds
+        if outputs.shape[1] != self._matrix.shape[1]:
             raise ValueError(f"the heads give {outputs.shape[1]} outputs; calibration takes {self._matrix.shape[1]}")
-        scores = self._offset.repeat(len(outputs), axis=0)
-        _add_products(outputs, self._matrix, scores)
+        # Not `@`: at a release, BLAS is cold and would take far longer.
+        scores: Doubles = np.einsum("wo,to->wt", outputs.astype(float), self._matrix) + self._offset
         return scores
 
 
 class Model:
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
         self.manifest = manifest
-        self.fronts = [Front(branch, files) for branch in manifest.branches]
+        self.frontends = [Frontend(branch, files) for branch in manifest.branches]
         self._heads = [Head(files[branch.head]) for branch in manifest.branches]
         self._calibrate = Calibrator(manifest.calibration)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cabinsense.bundle.manifest import StatisticsSettings
 from cabinsense.kernels.arrays import Floats, Frames
-from cabinsense.kernels.statistics import Mixture, Statistics
+from cabinsense.pipeline.gaussians import Mixture, Statistics
 
 
 class Supervector:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from cabinsense.bundle.manifest import RATE
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, Refusal
-from cabinsense.pipeline.intake import check_channels
+from cabinsense.pipeline.channels import check_channels
 from cabinsense.protocol.messages import AudioStart, Notice, Start, WindowStart
 from cabinsense.result import Result, Seconds, Span, Status
 from cabinsense.service.microphone.device import Block, Microphone

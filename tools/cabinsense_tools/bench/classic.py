@@ -22,7 +22,7 @@ class _Peer:
         self._model, branch = detector.model, detector.bundle.manifest.branches[0]
         assert branch.accumulator.kind == "statistics"
         self._features, self._relevance = branch.features, branch.accumulator.relevance
-        mixture = self._model.fronts[0].mixtures[0]
+        mixture = self._model.frontends[0].mixtures[0]
         parts = mixture.weights, mixture.means, mixture.variances
         self._weights, self._means, self._variances = (part.astype(np.float32) for part in parts)
         self._scale = np.sqrt(self._weights[:, None] / self._variances)

@@ -13,9 +13,9 @@ from cabinsense.kernels.arrays import Samples
 from cabinsense.kernels.compiling import kernel
 from cabinsense.kernels.lanes import LANES, splat, total
 from cabinsense.kernels.spectrum import band_energies
-from cabinsense.kernels.statistics import Statistics
 from cabinsense.pipeline.encoder import EncoderStream
 from cabinsense.pipeline.features import whole_frames
+from cabinsense.pipeline.gaussians import Statistics
 from cabinsense_tools.bench.classic import KaldiAndNumpy, LibrosaAndScikitLearn
 from cabinsense_tools.bench.measure import CPU, Row, chunked, cpu_seconds
 from cabinsense_tools.bench.yamnet import Yamnet
@@ -84,7 +84,7 @@ def kernel_rows(samples: Samples) -> Iterator[Row]:
     yield Row(what="this core's multiply-add limit", unit="GFLOP/s", ours=limit / 1e9)
     for name in ("paper", "cabin"):
         detector = Detector.load(name)
-        front = detector.model.fronts[0]
+        front = detector.model.frontends[0]
         features, mixture = front.settings.features, front.mixtures[0]
         frames = whole_frames(features, samples)
         size = 1 << (features.frame_samples - 1).bit_length()

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from cabinsense.bundle.manifest import RATE
 from cabinsense.errors import AudioError
 from cabinsense.kernels.arrays import Floats, Samples
-from cabinsense.pipeline.intake import Intake, check_channels, check_rate
+from cabinsense.pipeline.channels import check_channels
+from cabinsense.pipeline.intake import Intake
+from cabinsense.pipeline.resampling import check_rate
 
 BLOCK_FRAMES = 1 << 17
 AUDIO_SUFFIXES = {".aif", ".opus", ".oga", *(f".{name.lower()}" for name in soundfile.available_formats())} - {".raw"}
@@ -88,7 +90,7 @@ class Recording:
         self.push = self._intake.push
 
     def finish(self) -> Samples:
-        self._intake.drain(last=True)
+        self._intake.flush(last=True)
         return np.concatenate(self._parts)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from cabinsense.bundle.manifest import Manifest
 from cabinsense.bundle.reading import CARD, MANIFEST, Bundle, checksum
 from cabinsense.detector import Detector
-from cabinsense.kernels.statistics import Mixture
+from cabinsense.pipeline.gaussians import Mixture
 from cabinsense_tools.files.outputs import refuse_occupied, replacing
 
 

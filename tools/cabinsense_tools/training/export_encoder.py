@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from cabinsense.kernels.arrays import Floats
-from cabinsense.kernels.statistics import Mixture
+from cabinsense.pipeline.gaussians import Mixture
 from cabinsense_tools.training.graph_builder import GraphBuilder
 from cabinsense_tools.training.network import INPUT_LIMIT, TAPS, Convolution, Dense, Network, Pooling
 

@@ -9,8 +9,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.svm import LinearSVC
 
 from cabinsense.kernels.arrays import Doubles, Floats, Frames
-from cabinsense.kernels.statistics import Mixture, Statistics
 from cabinsense.pipeline.branch import Head
+from cabinsense.pipeline.gaussians import Mixture, Statistics
 from cabinsense.result import NO_EVENT
 from cabinsense_tools.files.keys import Entry, Truth, truth_of
 from cabinsense_tools.training.graph_builder import GraphBuilder

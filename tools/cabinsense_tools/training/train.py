@@ -17,7 +17,7 @@ from cabinsense.bundle.reading import Bundle
 from cabinsense.detector import Detector
 from cabinsense.errors import CabinsenseError, SettingsError
 from cabinsense.kernels.arrays import Doubles, Floats, Samples
-from cabinsense.pipeline.branch import BranchStream, Front, Head
+from cabinsense.pipeline.branch import BranchStream, Frontend, Head
 from cabinsense.pipeline.features import whole_frames
 from cabinsense.result import NO_EVENT
 from cabinsense.settings import Target
@@ -85,12 +85,12 @@ def train(
 
     branch, files = _encoder_front(recipe, corpus, checkpoint) if recipe.encoder else _plain_front(recipe, corpus)
     if recipe.back_end.kind == "ubm":
-        ubm = Front(branch, files).mixtures[0]
+        ubm = Frontend(branch, files).mixtures[0]
         frames = ((entry, whole_frames(recipe.features, samples)) for entry, samples in kept("adapting"))
         adapted = fit.adapt_to_targets(ubm, frames, corpus.targets, recipe.back_end.relevance)
         files |= {_GAUSSIANS: gaussians_file([ubm, *adapted]), _HEAD: fit.identity_head(len(adapted))}
     else:
-        entries, vectors = _vectors(Front(branch, files), kept("supervectors"))
+        entries, vectors = _vectors(Frontend(branch, files), kept("supervectors"))
         check_coverage(truth_of([entry.events for entry in entries], corpus.targets), corpus.targets, "the SVMs")
         files[_HEAD] = fit.fit_head(vectors, entries, corpus.targets, recipe.back_end)
 
@@ -99,11 +99,11 @@ def train(
     opinions = own_outputs(len(corpus.targets), outputs)
     if calibration_key:
         return calibrate_on_key(bundle, calibration_key, channel, opinions, recipe.calibration)
-    entries, vectors = _vectors(Front(branch, files), progress(corpus.windows(held), "calibration", len(held)))
+    entries, vectors = _vectors(Frontend(branch, files), progress(corpus.windows(held), "calibration", len(held)))
     return _calibrate(bundle, Observed(entries, [], Head(files[_HEAD])(vectors)), opinions, recipe.calibration)
 
 
-def _vectors(front: Front, windows: Iterable[tuple[Entry, Samples]]) -> tuple[list[Entry], Floats]:
+def _vectors(front: Frontend, windows: Iterable[tuple[Entry, Samples]]) -> tuple[list[Entry], Floats]:
     entries, vectors = [], []
     for entry, samples in windows:
         stream = BranchStream(front)

@@ -13,7 +13,7 @@ _EXTRAS = {
     "tools": {"jinja2", "matplotlib", "onnx", "PIL", "scipy", "sklearn", "threadpoolctl"},
     "train": {"mido", "torch", "transformers"},
     "fleet": {"dask", "distributed"},
-    "bench": {"ai_edge_litert", "kaldi_native_fbank", "librosa"},
+    "bench": {"ai_edge_litert", "kaldi_native_fbank", "librosa", "soundfile"},
 }
 
 

@@ -32,7 +32,7 @@ def read(stream: bytes, step: int) -> list[object]:
                 seen.append(packet)
                 with suppress(KeyError):
                     try:
-                        encode(packet.type, REQUESTS[packet.type].model_validate(packet.data, extra="ignore"))
+                        encode(packet.type, REQUESTS[packet.type].model_validate(packet.data))
                     except ValidationError as error:
                         encode("error", {"text": describe(error), "id": packet.data.get("id")})
     except FramingError as error:

@@ -1,4 +1,5 @@
-/* An ALSA capture device that offers only 48 kHz, 16-bit stereo, and takes its audio from "default". */
+/* An ALSA capture device that offers only 48 kHz, 16-bit stereo, and takes its audio from "source".
+ * It is busy while FOLDER holds a file named "busy", and unplugged while it holds one named "absent". */
 #include <alsa/asoundlib.h>
 #include <alsa/pcm_external.h>
 
@@ -48,9 +49,13 @@ static const snd_pcm_ioplug_callback_t callbacks = {
 
 SND_PCM_PLUGIN_DEFINE_FUNC(fixed_card)
 {
-    static const unsigned access = SND_PCM_ACCESS_RW_INTERLEAVED, format = SND_PCM_FORMAT_S16_LE;
+    static const unsigned layout = SND_PCM_ACCESS_RW_INTERLEAVED, format = SND_PCM_FORMAT_S16_LE;
     snd_pcm_t *source;
-    int error = stream == SND_PCM_STREAM_CAPTURE ? snd_pcm_open(&source, "default", stream, 0) : -EINVAL;
+    if (access(FOLDER "/absent", F_OK) == 0)
+        return -ENOENT;
+    if (access(FOLDER "/busy", F_OK) == 0)
+        return -EBUSY;
+    int error = stream == SND_PCM_STREAM_CAPTURE ? snd_pcm_open(&source, "source", stream, 0) : -EINVAL;
     if (error < 0)
         return error;
     snd_pcm_ioplug_t *io = calloc(1, sizeof *io);
@@ -59,7 +64,7 @@ SND_PCM_PLUGIN_DEFINE_FUNC(fixed_card)
     };
     if ((error = snd_pcm_ioplug_create(io, name, stream, mode)) < 0)
         return error;
-    snd_pcm_ioplug_set_param_list(io, SND_PCM_IOPLUG_HW_ACCESS, 1, &access);
+    snd_pcm_ioplug_set_param_list(io, SND_PCM_IOPLUG_HW_ACCESS, 1, &layout);
     snd_pcm_ioplug_set_param_list(io, SND_PCM_IOPLUG_HW_FORMAT, 1, &format);
     snd_pcm_ioplug_set_param_minmax(io, SND_PCM_IOPLUG_HW_CHANNELS, 2, 2);
     snd_pcm_ioplug_set_param_minmax(io, SND_PCM_IOPLUG_HW_RATE, 48000, 48000);

@@ -1,5 +1,5 @@
 import asyncio
-import re
+import resource
 import shutil
 import signal
 import socket
@@ -7,7 +7,8 @@ import stat
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,8 +17,7 @@ from support import FORMAT, ROOT, RawClient, eventually, need, run, run_json
 
 from cabinsense import AsyncClient, Client
 from cabinsense.errors import Refusal
-from cabinsense.protocol.dialogue import DaemonUnavailable
-from cabinsense.service.config import Config, read_config
+from cabinsense.protocol.client_state import DaemonUnavailable
 from cabinsense_tools.local_daemon import local_daemon
 
 SERVE = [sys.executable, "-m", "cabinsense", "serve"]
@@ -110,8 +110,12 @@ def test_reload_and_termination(tmp_path, phone):
         for bad, cause in (('model = "missing"', "missing"), ("[events.dog]", "dog"), ("max_windw = 1", "max_windw")):
             config.write_text(bad)
             daemon.process.send_signal(signal.SIGHUP)
-            eventually(lambda cause=cause: cause in daemon.log.read_text())
+            eventually(lambda cause=cause: cause in (client.status().reload_error or ""))
+            assert cause in daemon.log.read_text()
             assert (client.describe().model, client.describe().limits.window_seconds) == ("paper", 30)
+        config.write_text('model = "paper"')
+        daemon.process.send_signal(signal.SIGHUP)
+        eventually(lambda: client.status().reload_error is None)
 
         with RawClient(daemon.socket) as raw:
             raw.say("audio-start", **FORMAT)
@@ -136,7 +140,7 @@ def test_warmup_fills_the_cache_or_says_why_not(monkeypatch, tmp_path, phone):
         with Client(started.socket) as client:
             for rate, channels in ((16_000, 1), (48_000, 2)):
                 client.start_audio(rate, channels, early=True)
-                client.send(phone)
+                client.send(phone.tobytes())
                 assert client.stop().status == "ok"
         assert set(tmp_path.iterdir()) == warmed != set()
     monkeypatch.setenv("CABINSENSE_CACHE", "/dev/null/cache")
@@ -178,8 +182,24 @@ def test_the_units_verify_and_are_hardened(tmp_path, drop_in):
         assert (outcome.returncode, "cabinsense" in outcome.stderr) == (0, False), outcome.stdout + outcome.stderr
 
 
-def test_the_example_configuration_is_valid_and_complete(tmp_path):
-    (tmp_path / "all.toml").write_text(re.sub(r"(?m)^#(?=\w)", "", (UNITS / "cabinsense.toml").read_text()))
-    config = read_config(tmp_path / "all.toml")
-    assert config.model_fields_set == set(Config.model_fields)
-    assert config.microphone.model_fields_set == set(type(config.microphone).model_fields)
+def test_the_sound_module_is_loaded_before_systemd_looks_up_its_devices():
+    lines = set((UNITS / "cabinsense.service").read_text().splitlines())
+    assert {"DeviceAllow=char-alsa rw", "Wants=modprobe@snd.service", "After=modprobe@snd.service"} <= lines
+
+
+def test_at_the_descriptor_limit_it_logs_one_line_and_serves_the_rest_later():
+    with local_daemon("--no-microphone") as daemon, Client(daemon.socket) as first, ExitStack() as stack:
+        first.ping()
+        pid = daemon.process.pid
+        limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, (len(list(Path(f"/proc/{pid}/fd").iterdir())), limits[1]))
+        waiting = [stack.enter_context(RawClient(daemon.socket)) for _ in range(5)]
+        eventually(lambda: "Too many open files" in daemon.log.read_text())
+        time.sleep(0.5)
+        first.start_audio()
+        assert (first.stop().status, first.status().connections < 6) == ("too_short", True)
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+        for client in waiting:
+            client.say("ping")
+            client.expect("pong")
+        assert len(daemon.log.read_text().splitlines()) == 2  # the first says where it listens

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soxr
-from support import ROOT, clip, eventually, need
+from support import ROOT, RawClient, clip, eventually, need
 
 from cabinsense import Client
 from cabinsense_tools.local_daemon import local_daemon
@@ -130,27 +130,91 @@ def test_pre_roll_hears_what_came_before_the_press_and_loses_nothing(microphone,
         assert result.duration == pytest.approx(2, abs=0.2)
 
 
-def test_a_48_khz_stereo_card_by_name_and_channel_beside_another_recorder(sound_server, phone, tmp_path):
+@pytest.fixture
+def card(sound_server):
+    """A 48 kHz stereo card, as "default" and as "console". "source" and "console_loopback" are other inputs."""
     need("cc", packages="gcc libasound2-dev")
-    plugin = tmp_path / "fixed_card.so"
+    plugin = sound_server.folder / "fixed_card.so"
     source = Path(__file__).with_name("fixed_card.c")
-    if subprocess.run(["cc", "-shared", "-fPIC", "-DPIC", "-o", plugin, source, "-lasound"]).returncode:
+    options = ["-shared", "-fPIC", "-DPIC", f'-DFOLDER="{sound_server.folder}"']
+    if subprocess.run(["cc", *options, "-o", plugin, source, "-lasound"]).returncode:
         pytest.skip("needs Debian's libasound2-dev")
-    with sound_server.alsa.open("a") as config:
-        config.write(f'pcm_type.fixed_card {{ lib "{plugin}" }}\npcm.console {{ type fixed_card }}\n')
+    pulse = sound_server.alsa.read_text()
+    lines = [pulse.replace("!default", name) for name in ("source", "console_loopback")]
+    lines += [f'pcm_type.fixed_card {{ lib "{plugin}" }}']
+    lines += [f"pcm.{name} {{ type fixed_card }}" for name in ("default", "console")]
+    sound_server.alsa.write_text("\n".join(lines))
     sound_server.start(48000, 2)
+    return sound_server
+
+
+def status_and_device_of_a_press(client, card, phone):
+    client.start()
+    card.play(phone[:16_000])
+    return client.stop().status, client.status().microphone_device
+
+
+@pytest.mark.parametrize("name", ["default", "console"])
+def test_a_card_that_is_busy_or_absent_for_a_press_is_not_exchanged_for_another(card, phone, name):
+    with serving(card, *([] if name == "default" else ["--device", name])) as (_, client):
+        eventually(lambda: client.status().microphone == "closed")
+        assert status_and_device_of_a_press(client, card, phone) == ("ok", name)
+        for condition, status in (("busy", "microphone_busy"), ("absent", "no_microphone")):
+            (card.folder / condition).touch()
+            assert status_and_device_of_a_press(client, card, phone) == (status, name)
+            (card.folder / condition).unlink()
+            assert status_and_device_of_a_press(client, card, phone) == ("ok", name)
+
+
+@pytest.mark.parametrize(("condition", "status"), [("busy", "microphone_busy"), ("absent", "no_microphone")])
+def test_a_default_card_that_is_away_at_the_start_is_waited_for(card, phone, condition, status):
+    (card.folder / condition).touch()
+    with serving(card) as (_, client):
+        eventually(lambda: client.status().microphone == "closed")
+        assert status_and_device_of_a_press(client, card, phone) == (status, None)
+        (card.folder / condition).unlink()
+        assert status_and_device_of_a_press(client, card, phone) == ("ok", "default")
+
+
+def test_a_stereo_microphone_behind_a_plugin_is_heard_by_its_first_channel(sound_server, phone):
+    sound_server.start(16000, 2)
+    with serving(sound_server) as (_, client):
+        press(client)
+        sound_server.play(np.stack([phone, -phone], 1)[:40_000])  # their average is silence
+        assert "phone" in client.stop().detected
+
+
+@pytest.mark.parametrize("pre_roll", [0, 2])
+def test_a_channel_that_is_not_open_gets_an_error_and_a_result(microphone, phone, tmp_path, pre_roll):
+    (tmp_path / "config.toml").write_text(f"microphone.pre_roll = {pre_roll}")
+    with serving(microphone, "--config", tmp_path / "config.toml") as (daemon, client), RawClient(daemon.socket) as raw:
+        eventually(lambda: client.status().microphone in ("open", "closed"))
+        microphone.play(phone[:16_000])
+        raw.say("window-start", channel=5, id="x")
+        error = raw.expect("error")
+        assert (error["code"], error["id"], "no channel 5" in error["text"]) == ("bad_audio", "x", True)
+        assert raw.expect("result")["status"] == "no_microphone"
+        raw.say("window-stop")
+        raw.say("window-start")
+        microphone.play(phone[:16_000])
+        raw.say("window-stop", speech=[300, 900])
+        assert "speech" in raw.expect("error")["text"]
+        assert raw.expect("result")["status"] == "ok"
+
+
+def test_a_48_khz_stereo_card_by_name_and_channel_beside_another_recorder(card, phone, tmp_path):
     stereo = soxr.resample(np.stack([clip("siren"), phone], 1)[:40_000], 16000, 48000)
     recorder = ["parec", "--device=cabin.monitor", "--latency-msec=50", "--rate=48000"]
     with (
         (tmp_path / "other.raw").open("wb") as other,
-        subprocess.Popen(recorder, env=sound_server.env, stdout=other) as recogniser,
-        serving(sound_server, "--device", "CONS", "--channel", "1") as (_, client),
+        subprocess.Popen(recorder, env=card.env, stdout=other) as recogniser,
+        serving(card, "--device", "DEFA", "--channel", "1") as (_, client),
     ):
         try:
             press(client)
-            assert len(sound_server.recorders()) == 2
-            assert [line.split("\t")[-1] for line in sound_server.recorders()] == ["s16le 2ch 48000Hz"] * 2
-            sound_server.play(stereo, 48000)
+            assert len(card.recorders()) == 2
+            assert [line.split("\t")[-1] for line in card.recorders()] == ["s16le 2ch 48000Hz"] * 2
+            card.play(stereo, 48000)
             assert client.stop().detected == ["phone"]
         finally:
             recogniser.terminate()
@@ -191,7 +255,7 @@ def test_a_wrong_device_name_lists_the_right_ones(microphone):
 def test_without_portaudio_everything_but_capture_works(tmp_path, phone):
     # What sounddevice finds on a machine that lacks the library.
     (tmp_path / "sitecustomize.py").write_text("import ctypes.util\nctypes.util.find_library = lambda name: None\n")
-    with serving(None, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as (_, client):
+    with serving(None, env=os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}) as (_, client):
         assert "libportaudio2" in eventually(lambda: client.status().microphone_error)
         client.start()
         assert client.stop().status == "no_microphone"

@@ -9,6 +9,7 @@ import pytest
 from support import FORMAT, RawClient, clip, eventually, same_scores, scores
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.client import AsyncUnixClient
+from wyoming.ping import Ping, Pong
 
 from cabinsense import Client
 from cabinsense_tools.local_daemon import local_daemon
@@ -38,10 +39,12 @@ def upload(client, samples, **start):
 def test_wyomings_client_gets_the_librarys_scores(daemon, cabin, phone):
     async def talk():
         async with AsyncUnixClient(daemon.socket) as peer:
-            await peer.write_event(AudioStart(**FORMAT).event())
+            await peer.write_event(Ping("are you there").event())
+            assert Pong.from_event(await peer.read_event()).text == "are you there"
+            await peer.write_event(AudioStart(**FORMAT, timestamp=0).event())
             for number, chunk in enumerate(np.split(phone, 50)):
                 await peer.write_event(AudioChunk(**FORMAT, audio=chunk.tobytes(), timestamp=number * 80).event())
-            await peer.write_event(AudioStop().event())
+            await peer.write_event(AudioStop(timestamp=4000).event())
             return await peer.read_event()
 
     reply = asyncio.run(talk())
@@ -52,13 +55,34 @@ def test_wyomings_client_gets_the_librarys_scores(daemon, cabin, phone):
 def test_chunks_may_end_inside_a_sample_and_windows_do_not_mingle(client, cabin, phone):
     upload(client, clip("siren"), id="first")
     stereo = np.stack([clip("talking"), phone], 1)
-    client.say("audio-start", id=2, rate=22050, width=2, channels=2, channel=1, unknown="ignored")
+    client.say("audio-start", id=2, rate=22050, width=2, channels=2, channel=1)
     for start in range(0, stereo.nbytes, 3331):
         client.say("audio-chunk", stereo.tobytes()[start : start + 3331])
     client.say("audio-stop")
     first, second = client.expect("result"), client.expect("result")
     assert (first["id"], second["id"]) == ("first", 2)
     assert scores(second) == same_scores(cabin.detect(phone, 22050))
+
+
+@pytest.mark.parametrize("channels", [2, 4])
+def test_the_first_channel_is_the_default(client, cabin, phone, channels):
+    upload(client, np.stack([phone, *[-phone] * (channels - 1)], 1), channels=channels)
+    assert scores(client.expect("result")) == same_scores(cabin.detect(phone))
+
+
+def test_a_key_outside_data_is_refused(client):
+    client.socket.sendall(b'{"type": "window-start", "channel": 1}\n')
+    assert client.expect("error")["text"] == "window-start: channel (outside data): unknown key"
+
+
+@pytest.mark.parametrize("stop", [{"speech": [600, 2900]}, {"speech": [2, 1]}, {"speech": 3}, {"speach": [1, 2]}])
+def test_a_wrong_stop_gets_an_error_and_then_the_result(client, cabin, phone, stop):
+    client.say("audio-start", **FORMAT)
+    client.say("audio-chunk", phone.tobytes())
+    client.say("audio-stop", **stop)
+    error = client.expect("error")
+    assert (error["code"], next(iter(stop)) in error["text"]) == ("bad_message", True)
+    assert scores(client.expect("result")) == same_scores(cabin.detect(phone))
 
 
 def test_pause_speech_and_settings_reach_the_window(daemon, cabin, phone):
@@ -107,10 +131,12 @@ def test_windows_without_an_answer_say_why(client, phone):
         ("dance", {}, "unknown_type"),
         ("audio-start", {}, "bad_message"),
         ("audio-start", FORMAT | {"width": 3}, "bad_message"),
-        ("audio-start", FORMAT | {"rate": 1}, "bad_audio"),
+        ("audio-start", FORMAT | {"rate": 7999}, "bad_audio"),
         ("audio-start", FORMAT | {"rate": 10**400}, "bad_audio"),
         ("audio-start", FORMAT | {"channels": 0}, "bad_audio"),
-        ("audio-start", FORMAT | {"channels": 4}, "bad_audio"),
+        ("audio-start", FORMAT | {"channels": 2, "channel": 2}, "bad_audio"),
+        ("audio-start", FORMAT | {"chanel": 1}, "bad_message"),
+        ("window-start", {"events": {"music": {"enable": False}}}, "bad_message"),
         ("window-start", {"events": {"dog": {}}}, "bad_message"),
         ("window-start", {"events": {"phone": {"prior": 2}}}, "bad_message"),
     ],

@@ -30,7 +30,7 @@ class Commands(click.Group):
 
 model_option = click.option("--model", metavar="M", help="A shipped bundle (cabin, paper) or a bundle's folder.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one result a line.")
-channel_option = click.option("--channel", type=click.IntRange(min=0), help="The channel to use, from 0.")
+channel_option = click.option("--channel", type=click.IntRange(min=0), help="The channel to use, from 0. Default: 0.")
 
 socket_option = click.option("--socket", "socket_path", type=Path, help="The daemon's socket.")
 config_option = click.option("--config", "config_path", type=Path, help="The daemon's TOML configuration.")
@@ -62,6 +62,7 @@ def serve(
         raise click.UsageError("--device and --no-microphone exclude each other")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would only cost memory
 
+    import asyncio
     import logging
 
     from cabinsense.service import server
@@ -70,7 +71,7 @@ def serve(
     enabled = False if no_microphone else True if device else None
     options = {"socket": socket_path, "model": model, "enabled": enabled, "device": device, "channel": channel}
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    server.serve(lambda: read_config(config_path).overridden(**options))
+    asyncio.run(server.serve(lambda: read_config(config_path).overridden(**options)))
 
 
 @main.command()
@@ -88,7 +89,7 @@ def status(socket_path: Path | None, as_json: bool) -> None:
     for name, value in state.model_dump(exclude_none=True).items():
         if isinstance(value, dict):
             value = ", ".join(f"{key} {number}" for key, number in value.items()) or "none"
-        click.echo(f"{name:18}{round(value, 1) if isinstance(value, float) else value}")
+        click.echo(f"{name:19}{printable(round(value, 1) if isinstance(value, float) else value)}")
 
 
 @main.command()

@@ -10,7 +10,6 @@ from pathlib import Path
 from cabinsense.errors import CabinsenseError
 
 SYSTEM_SOCKET = Path("/run/cabinsense.sock")
-BACKLOG = 128
 
 
 def default_socket() -> Path:
@@ -53,7 +52,7 @@ def _bind(listener: socket.socket, path: Path) -> None:
         elif path.exists():
             raise OSError("it exists and is not a socket")
         listener.bind(str(path))
-        listener.listen(BACKLOG)
+        listener.listen()
     finally:
         os.umask(umask)
         os.close(folder)

@@ -8,6 +8,7 @@ from cabinsense.errors import Refusal
 
 MAX_LINE_BYTES = 64 * 1024  # for the line, and again for the data that may follow it
 MAX_PAYLOAD_BYTES = 2 * 1024 * 1024
+_LINE_KEYS = {"type", "data", "data_length", "payload_length", "version"}
 
 
 class FramingError(Refusal):
@@ -61,9 +62,11 @@ def _parse_header(line: bytearray) -> _Header:
     kind, data = fields.get("type"), fields.get("data")
     if not isinstance(kind, str) or not isinstance(data, dict | None):
         raise FramingError("bad_frame", "a message needs a string as its type, and an object as its data")
+    # A key that is misplaced on the line is passed on under a name that no message has, for the receiver to refuse.
+    misplaced = {f"{key} (outside data)": value for key, value in fields.items() if key not in _LINE_KEYS}
     payload_start = len(line) + _length(fields, "data_length", MAX_LINE_BYTES)
     end = payload_start + _length(fields, "payload_length", MAX_PAYLOAD_BYTES)
-    return _Header(kind, data or {}, len(line), payload_start, end)
+    return _Header(kind, (data or {}) | misplaced, len(line), payload_start, end)
 
 
 class PacketReader:

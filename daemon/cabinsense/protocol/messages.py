@@ -1,8 +1,8 @@
 """The protocol's messages. docs/protocol.schema.json is generated from them."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
 from pydantic.json_schema import models_json_schema
 
 from cabinsense.result import Result, Seconds, Span, WindowId
@@ -21,11 +21,23 @@ class Empty(Message):
     """Needs no data."""
 
 
-class Start(Message):
+class Ping(Message):
+    text: str | None = Field(default=None, description="The pong repeats it.")
+
+
+class StartOrStop(Message):
+    """A misspelt key would change the answer, so unknown keys are refused."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    timestamp: Any = Field(default=None, description="Wyoming's; it is ignored.")
+
+
+class Start(StartOrStop):
     id: Annotated[str, Field(max_length=1024)] | StrictInt | None = None
     early: bool = Field(default=False, description="Send `event` as soon as an event is certain.")
     events: dict[str, EventSettings] = Field(default={}, description="Settings for this window alone.")
-    channel: int | None = Field(default=None, ge=0)
+    channel: int | None = Field(default=None, ge=0, description="Counted from 0.")
 
 
 class WindowStart(Start):
@@ -52,14 +64,9 @@ class AudioChunk(Message):
     channels: int | None = None
 
 
-class Stop(Message):
+class Stop(StartOrStop):
+    id: WindowId | None = Field(default=None, description="Comes back in an error about this message.")
     speech: Span | None = Field(default=None, description="The command's start and end in the window.")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.speech and not 0 <= self.speech[0] < self.speech[1]:
-            raise ValueError("speech must be a start and a later end, in seconds")
-        return self
 
 
 class Notice(Message):
@@ -94,8 +101,10 @@ class Latencies(Message):
 
 class DaemonStatus(Message):
     model: str
+    reload_error: str | None = Field(default=None, description="Why the last reload failed, if it did.")
     uptime: Seconds
     microphone: MicrophoneState
+    microphone_device: str | None = Field(default=None, description="Null until it has been opened.")
     microphone_error: str | None
     level_db: float | None = Field(description="Of the latest audio, in dB below full scale.")
     connections: int
@@ -123,23 +132,22 @@ REQUESTS: dict[str, type[Message]] = {
     "window-resume": Empty,
     "describe": Empty,
     "get-status": Empty,
-    "ping": Empty,
+    "ping": Ping,
 }
 REPLIES: dict[str, type[BaseModel]] = {
     "result": Result,
     "event": Notice,
     "info": Info,
     "status": DaemonStatus,
-    "pong": Empty,
+    "pong": Ping,
     "error": Error,
 }
 
 
 def json_schema() -> dict[str, Any]:
-    """Of a message's line, with its data inline."""
+    """The JSON schema of a message's line, with its data inline."""
     models = REQUESTS | REPLIES
     references, schema = models_json_schema([(model, "validation") for model in models.values()])
-    schema["$defs"]["EventSettings"].pop("additionalProperties")  # the socket ignores unknown keys
     lines = [
         {"properties": {"type": {"const": name}, "data": references[model, "validation"]}}
         for name, model in models.items()

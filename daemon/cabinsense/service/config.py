@@ -1,5 +1,6 @@
 """The daemon's configuration file."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Self, TypeVar
@@ -12,13 +13,18 @@ from cabinsense.settings import DecisionSettings, Settings
 
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
+MAX_TOML_CHARACTERS = 100_000
+MAX_KEY_PARTS = 16  # tomllib's memory grows with the square of a dotted key's parts
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_OVERLONG_KEY = rf"(?:\.{_KEY_PART}){{{MAX_KEY_PARTS}}}"
+
 
 class MicrophoneSettings(Settings):
     enabled: bool = True
-    device: str | None = Field(default=None, description="Part of a name; without it, the system's default.")
-    rate: int | None = Field(default=None, ge=4_000, le=384_000)
+    device: str | None = Field(default=None, description="Part of a name; without it, ALSA's default.")
+    rate: int | None = Field(default=None, ge=8_000, le=384_000)
     channels: int | None = Field(default=None, ge=1, le=64)
-    channel: int | None = Field(default=None, ge=0, le=63)
+    channel: int = Field(default=0, ge=0, le=63)
     pre_roll: Seconds = Field(default=0, ge=0, le=5)
 
 
@@ -30,7 +36,7 @@ class Config(DecisionSettings):
     microphone: MicrophoneSettings = MicrophoneSettings()
 
     def overridden(self, **options: object) -> Self:
-        """With the command line's options, the microphone's among them, in place of the file's. None is no option."""
+        """A copy in which the command line's options replace the file's. Options that are None were not given."""
         given = {name: value for name, value in options.items() if value is not None}
         microphone = {name: given.pop(name) for name in MicrophoneSettings.model_fields if name in given}
         return self.model_copy(update={**given, "microphone": self.microphone.model_copy(update=microphone)})
@@ -38,13 +44,19 @@ class Config(DecisionSettings):
 
 def read_toml(path: Path, kind: type[SomeSettings]) -> SomeSettings:
     try:
-        return kind.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_TOML_CHARACTERS + 1)
+        if len(text) > MAX_TOML_CHARACTERS:
+            raise ValueError(f"it is over the limit of {MAX_TOML_CHARACTERS} characters")
+        if re.search(_OVERLONG_KEY, text):
+            raise ValueError(f"a dotted key is over the limit of {MAX_KEY_PARTS} parts")
+        return kind.model_validate(tomllib.loads(text))
     except ValidationError as error:
         raise SettingsError(f"{path}: {describe(error)}") from error
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}") from error
+        raise SettingsError(f"{path} cannot be read as TOML: {error}") from error
 
 
 def read_config(path: Path | None) -> Config:

@@ -6,16 +6,15 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cabinsense.bundle.manifest import RATE
 from cabinsense.detector import Detector
-from cabinsense.errors import AudioError, Refusal
+from cabinsense.errors import AudioError, CabinsenseError, SettingsError
 from cabinsense.pipeline.channels import check_channels
-from cabinsense.protocol.messages import AudioStart, Notice, Start, WindowStart
+from cabinsense.protocol.messages import AudioChunk, AudioStart, Notice, Start, WindowStart
 from cabinsense.result import Result, Seconds, Span, Status
 from cabinsense.service.microphone.device import Block, Microphone
 from cabinsense.window import LOOK_SECONDS
@@ -28,21 +27,26 @@ _UPLOAD_GRACE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Host:
+class SessionContext:
     """What a session needs of its daemon and its connection."""
 
     detector: Detector
-    limit: Seconds
-    announce: Callable[[Notice], None]
-    conclude: Callable[[Result], None]
+    max_window: Seconds
+    send_notice: Callable[[Notice], None]
+    send_error: Callable[[CabinsenseError], None]
+    send_result: Callable[[Result, float | None], None]  # with the window's level in dB
 
 
 class Session:
     stop_type: str
 
-    def __init__(self, host: Host, start: Start, rate: int, channel: int | None, lifetime: Seconds) -> None:
-        self._host, self._start, self._rate = host, start, rate
-        self.window = host.detector.window(rate, channel=channel, id=start.id, events=start.events)
+    def __init__(
+        self, context: SessionContext, start: Start, rate: int, channel: int | None, lifetime: Seconds
+    ) -> None:
+        self._context = context
+        self._start = start
+        self._channel = channel
+        self._open_window(rate)
         self._announced: set[str] = set()
         self._next_look = LOOK_SECONDS
         self._timer = asyncio.get_running_loop().call_later(lifetime, self._time_out)
@@ -55,6 +59,14 @@ class Session:
 
     def abandon(self, status: Status) -> None:
         self._end(self.window.abandon(status))
+
+    def mark_audio_lost(self) -> None:
+        self.window.flag("audio_lost")
+
+    def _open_window(self, rate: int) -> None:
+        self._rate = rate
+        start = self._start
+        self.window = self._context.detector.window(rate, channel=self._channel, id=start.id, events=start.events)
 
     def _time_out(self) -> None:
         self.window.flag("timed_out")
@@ -69,30 +81,37 @@ class Session:
                 if event not in self._announced:
                     self._announced.add(event)
                     score = so_far.events[event].score
-                    self._host.announce(Notice(id=so_far.id, event=event, score=score, time=so_far.duration))
+                    self._context.send_notice(Notice(id=so_far.id, event=event, score=score, time=so_far.duration))
+
+    def _finish(self, speech: Span | None) -> None:
+        try:
+            result = self.window.finish(speech)
+        except SettingsError as error:  # `speech` is wrong, but the button was released all the same
+            self._context.send_error(error)
+            result = self.window.finish()
+        self._end(result)
 
     def _end(self, result: Result) -> None:
         self._timer.cancel()
-        self._host.conclude(result)
+        self._context.send_result(result, self.window.level_db)
 
 
 class UploadSession(Session):
     stop_type = "audio-stop"
 
-    def __init__(self, host: Host, start: AudioStart) -> None:
+    def __init__(self, context: SessionContext, start: AudioStart) -> None:
         check_channels(start.channels, start.channel)
-        super().__init__(host, start, start.rate, start.channel, host.limit + _UPLOAD_GRACE_SECONDS)
-        self._format = {"rate": start.rate, "width": start.width, "channels": start.channels}
-        self._channels, self._frame_bytes = start.channels, start.width * start.channels
-        self._bytes_left = round(host.limit * start.rate) * self._frame_bytes
+        super().__init__(context, start, start.rate, start.channel, context.max_window + _UPLOAD_GRACE_SECONDS)
+        self._channels = start.channels
+        self._frame_bytes = start.width * start.channels
+        self._bytes_left = round(context.max_window * start.rate) * self._frame_bytes
         self._partial_frame = b""  # a chunk may end inside a sample
 
-    def add(self, data: dict[str, Any], pcm: bytes | bytearray) -> None:
-        if data and data != self._format:
-            for key, expected in self._format.items():
-                if data.get(key) not in (None, expected):
-                    self.window.flag("audio_lost")
-                    raise Refusal("bad_audio", f"the chunk's {key} differs from the start's {expected}")
+    def add(self, chunk: AudioChunk, pcm: bytes | bytearray) -> None:
+        for key, value in chunk:
+            if value not in (None, expected := getattr(self._start, key)):
+                self.mark_audio_lost()
+                raise AudioError(f"the chunk's {key} differs from the start's {expected}")
         received = self._partial_frame + pcm[: self._bytes_left]
         whole = len(received) - len(received) % self._frame_bytes
         self._partial_frame = received[whole:]
@@ -105,7 +124,7 @@ class UploadSession(Session):
         (self.window.pause if paused else self.window.resume)()
 
     def stop(self, speech: Span | None, moment: float) -> None:
-        self._end(self.window.finish(speech))
+        self._finish(speech)
 
 
 class MicrophoneSession(Session):
@@ -113,78 +132,78 @@ class MicrophoneSession(Session):
 
     stop_type = "window-stop"
 
-    def __init__(self, host: Host, start: WindowStart, microphone: Microphone, arrived: float) -> None:
-        self._channel = microphone.settings.channel if start.channel is None else start.channel
-        super().__init__(host, start, RATE, self._channel, host.limit)
-        self._microphone, self._pressed = microphone, arrived - start.age
+    def __init__(self, context: SessionContext, start: WindowStart, microphone: Microphone, arrived: float) -> None:
+        channel = microphone.settings.channel if start.channel is None else start.channel
+        super().__init__(context, start, RATE, channel, context.max_window)  # the first block brings the true rate
+        self._microphone = microphone
+        self._pressed = arrived - start.age
         self._first_moment: float | None = None
         self._pauses: deque[tuple[float, bool]] = deque(maxlen=1024)
         self._released = math.inf
         self._speech: Span | None = None
 
     def pause(self, paused: bool, moment: float) -> None:
-        self._pauses.append((moment - _PAUSE_LEAD_SECONDS * paused, paused))
+        self._pauses.append((moment - _PAUSE_LEAD_SECONDS if paused else moment, paused))
 
     def stop(self, speech: Span | None, moment: float) -> None:
         self._timer.cancel()
-        self._speech, self._released = speech, min(moment, self._released)
-        if self._microphone.state in ("off", "missing", "busy"):
-            self._finish()
+        self._speech = speech
+        self._released = min(moment, self._released)
+        if self._microphone.is_down:
+            self._finish_capture()
         else:
-            self._timer = asyncio.get_running_loop().call_later(_LAST_AUDIO_SECONDS, self._finish_short)
-            self._microphone.hurry()
+            self._timer = asyncio.get_running_loop().call_later(_LAST_AUDIO_SECONDS, self._finish_without_last_audio)
+            self._microphone.flush()
 
-    def lose_audio(self) -> None:
-        self.window.flag("audio_lost")
+    def on_audio(self, block: Block) -> None:
+        try:
+            self._take(block)
+        except AudioError as error:  # for example, the device lacks the channel that the start asked for
+            self._context.send_error(error)
+            self.abandon("no_microphone")
 
-    def hear(self, block: Block) -> None:
+    def _take(self, block: Block) -> None:
         position = 0
         if self._first_moment is None:
             position = block.index(self._pressed - self._microphone.settings.pre_roll)
             if position == len(block.samples):
                 return
             self._begin(block, position)
-        if block.rate != self._rate:  # another device has taken the first one's place
-            self.lose_audio()
+        if block.rate != self._rate:  # the device was opened again, at another rate
+            self.mark_audio_lost()
             return
         end = max(position, block.index(self._released))
-        try:
-            while self._pauses and self._pauses[0][0] <= block.end:
-                moment, paused = self._pauses.popleft()
-                cut = min(max(position, block.index(moment)), end)
-                self._push(block.samples[position:cut])
-                (self.window.pause if paused else self.window.resume)()
-                position = cut
-            self._push(block.samples[position:end])
-        except AudioError:  # the device lacks the channel that the start asked for
-            self.abandon("no_microphone")
-            return
+        while self._pauses and self._pauses[0][0] <= block.end:
+            moment, paused = self._pauses.popleft()
+            cut = min(max(position, block.index(moment)), end)
+            self._push(block.samples[position:cut])
+            (self.window.pause if paused else self.window.resume)()
+            position = cut
+        self._push(block.samples[position:end])
         if block.end >= self._released:
-            self._finish()
+            self._finish_capture()
 
     def _begin(self, block: Block, position: int) -> None:
         self._first_moment = block.end - (len(block.samples) - position) / block.rate
         if block.rate != self._rate:
-            flags, start, self._rate = self.window.abandon("cancelled").flags, self._start, block.rate
-            self.window = self._host.detector.window(
-                block.rate, channel=self._channel, id=start.id, events=start.events
-            )
+            flags = self.window.abandon("cancelled").flags
+            self._open_window(block.rate)
             for flag in flags:
                 self.window.flag(flag)
         if max(self._microphone.opened_at, self._first_moment) > self._pressed + _LATE_OPEN_SECONDS:
-            self.lose_audio()
+            self.mark_audio_lost()
 
-    def _finish_short(self) -> None:
-        self.lose_audio()
-        self._finish()
+    def _finish_without_last_audio(self) -> None:
+        self.mark_audio_lost()
+        self._finish_capture()
 
-    def _finish(self) -> None:
+    def _finish_capture(self) -> None:
         if self._first_moment is None:
             self.abandon("microphone_busy" if self._microphone.busy else "no_microphone")
             return
         if self.window.duration < self._released - self._first_moment - _SHORTFALL_SECONDS:
-            self.lose_audio()
-        self._end(self.window.finish(self._speech))
+            self.mark_audio_lost()
+        self._finish(self._speech)
 
     def _end(self, result: Result) -> None:
         self._microphone.detach(self)

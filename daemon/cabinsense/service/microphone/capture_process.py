@@ -1,6 +1,7 @@
-"""Starting the capture child, and reading what it says."""
+"""Starting the capture process, and reading its packets."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -14,8 +15,8 @@ from cabinsense.protocol.framing import FramingError, Packet, PacketReader
 START_SECONDS = 5.0
 
 
-def _spawn(settings: str) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-m", "cabinsense.service.microphone.capture", settings]
+def _spawn(settings: dict[str, Any] | None) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", "-m", "cabinsense.service.microphone.capture", json.dumps(settings)]
     # ALSA prints a page of complaints whenever devices are listed. What matters comes back as packets.
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     return subprocess.Popen(command, bufsize=0, start_new_session=True, **pipes)  # type: ignore[call-overload,no-any-return]
@@ -23,11 +24,11 @@ def _spawn(settings: str) -> subprocess.Popen[bytes]:
 
 def list_devices() -> list[dict[str, Any]]:
     reader = PacketReader()
-    with _spawn("null") as child:
+    with _spawn(None) as process:
         try:
-            reader.buffer += child.communicate(timeout=START_SECONDS)[0]
+            reader.buffer += process.communicate(timeout=START_SECONDS)[0]
         except subprocess.TimeoutExpired:
-            child.kill()
+            process.kill()
     packet = reader.next()
     if not packet or packet.type != "ready":
         raise CabinsenseError(packet.data["text"] if packet else "the sound system does not answer")
@@ -35,31 +36,32 @@ def list_devices() -> list[dict[str, Any]]:
 
 
 class CaptureProcess:
-    """Calls `receive` with each packet, and with None once if the child ends by itself."""
+    """Calls `receive` with each packet, and with None once if the process ends by itself."""
 
-    def __init__(self, settings: str, receive: Callable[[Packet | None], None]) -> None:
-        self._child, self._receive = _spawn(settings), receive
-        assert self._child.stdin and self._child.stdout
-        self._orders, self._packets = self._child.stdin, self._child.stdout
-        os.set_blocking(self._orders.fileno(), False)
+    def __init__(self, settings: dict[str, Any], receive: Callable[[Packet | None], None]) -> None:
+        self._process = _spawn(settings)
+        self._receive = receive
+        assert self._process.stdin and self._process.stdout
+        self._commands, self._packets = self._process.stdin, self._process.stdout
+        os.set_blocking(self._commands.fileno(), False)
         self._reader = PacketReader()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._packets.fileno(), self._read)
 
-    def order(self, order: bytes) -> None:
+    def send(self, command: bytes) -> None:
         with suppress(OSError):  # its end will be noticed on the other pipe
-            self._orders.write(order)
+            self._commands.write(command)
 
     def kill(self) -> None:
         self._loop.remove_reader(self._packets.fileno())
-        self._child.kill()
-        self._orders.close()
+        self._process.kill()
+        self._commands.close()
         self._packets.close()
         self._reap()
 
     def _reap(self) -> None:
         # Waiting would block the loop for as long as a driver holds the process in the kernel.
-        if self._child.poll() is None:
+        if self._process.poll() is None:
             self._loop.call_later(0.2, self._reap)
 
     def _read(self) -> None:

@@ -17,12 +17,11 @@ from cabinsense.protocol.messages import REPLIES, Error, Notice
 from cabinsense.result import Result, Span, WindowId
 
 Reply = TypeVar("Reply", bound=BaseModel)
-Pcm = Any  # bytes, or an int16 array of (n,) or (n, channels)
+Pcm = Any  # interleaved bytes, or an int16 array of (n, channels); mono may also be (n,)
 
 RETRY_SECONDS = 0.05
 RECEIVE_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 16
-_PLAIN_STOPS = {kind: encode(kind) for kind in ("window-stop", "audio-stop")}  # made ahead of the release
 
 
 class DaemonUnavailable(CabinsenseError, ConnectionError):
@@ -36,25 +35,26 @@ class StartOptions(TypedDict, total=False):
     channel: int | None
 
 
-class Dialogue:
+class ClientState:
     def __init__(self, path: str | Path | None) -> None:
         self.path = Path(path or default_socket())
         self.socket: socket.socket | None = None
-        self._forget()
+        self._reset()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._reader = PacketReader()
         self._replies: list[BaseModel] = []
-        self._stop_type: str | None = None
+        self._stop_type: str | None = None  # of the open window
+        self._channels: int | None = None  # of the audio that the open window expects
 
     def close(self) -> None:
         if self.socket:
             self.socket.close()
         self.socket = None
-        self._forget()
+        self._reset()
 
     def connect(self, deadline: float) -> bool:
-        """One try, unless there is a live connection. False means that it is worth trying again."""
+        """Try once to connect, unless the connection is live. False means that it is worth trying again."""
         if self.socket and not self._stop_type:
             poll = select.poll()
             poll.register(self.socket, select.POLLIN)
@@ -72,7 +72,7 @@ class Dialogue:
         return self.socket is not None
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
+    def closing_on_error(self) -> Iterator[None]:
         """Whatever interrupts an exchange ends the connection, so that no late reply is taken for the next."""
         try:
             yield
@@ -83,25 +83,35 @@ class Dialogue:
                 raise DaemonUnavailable(f"the daemon at {self.path}: {cause}") from error
             raise
 
+    def drop_window(self) -> None:
+        """Give up a window that was never stopped. Its result may be on its way, so its connection is closed."""
+        if self._stop_type:
+            self.close()
+        self._replies.clear()
+
     def start(self, options: StartOptions, age: float) -> bytes:
-        self._replies, self._stop_type = [], "window-stop"
+        self._stop_type = "window-stop"
         return encode("window-start", {**options, "age": round(age, 3)})
 
     def start_audio(self, options: StartOptions, rate: int, channels: int) -> bytes:
-        self._replies, self._stop_type = [], "audio-stop"
-        return encode("audio-start", {**options, "rate": rate, "width": 2, "channels": channels})
+        self._stop_type = "audio-stop"
+        self._channels = channels
+        return encode("audio-start", {"rate": rate, "width": 2, "channels": channels, **options})
 
     def chunks(self, pcm: Pcm) -> bytes:
         view = memoryview(pcm)
-        if view.format.lstrip("<") not in ("B", "h"):
+        if view.format.lstrip("<") == "h":
+            frame_shape = view.shape[1:] if view.shape else None
+            if self._channels and (frame_shape or (1,)) != (self._channels,):
+                raise AudioError(f"this window takes arrays of the shape (n, {self._channels}), not {view.shape}")
+        elif view.format.lstrip("<") != "B" or hasattr(pcm, "dtype"):  # an array of uint8 would be 8-bit audio
             raise AudioError("the socket takes 16-bit PCM: give bytes or an int16 array")
-        flat = memoryview(view.tobytes())
+        flat = view.tobytes()
         starts = range(0, len(flat), _CHUNK_BYTES)
         return b"".join(encode("audio-chunk", None, flat[start : start + _CHUNK_BYTES]) for start in starts)
 
     def stop(self, speech: Span | None) -> bytes:
-        kind = self._stop_type or "window-stop"
-        return _PLAIN_STOPS[kind] if speech is None else encode(kind, {"speech": speech})
+        return encode(self._stop_type or "window-stop", None if speech is None else {"speech": speech})
 
     def receive(self, data: bytes) -> None:
         if not data:
@@ -119,7 +129,7 @@ class Dialogue:
             if isinstance(reply, kind):
                 del self._replies[index]
                 if kind is Result:
-                    self._stop_type = None
+                    self._stop_type = self._channels = None
                 return reply
         return None
 

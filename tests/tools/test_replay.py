@@ -10,6 +10,8 @@ import soxr
 from distributed import LocalCluster
 from support import clip, run, run_json, same_scores, scores
 
+from cabinsense_tools.files.audio import read_samples
+
 EVENTS = ["no_event", "phone", "no_event", "no_event", "no_event", "siren", "no_event"]
 RATE = 44100
 LOG = "start,end,events\n20.00001,24,siren\n4.12345,7.9,talking\n3,9,\n0.5,3.5,no_event\n"
@@ -48,7 +50,7 @@ def test_windows_of_a_lossy_drive_are_cut_from_its_plain_decoding(tmp_path, cabi
     (tmp_path / "drive.txt").write_text("21.5\t24\tlast command\n")
     (result,) = run_json("replay", path)
     assert result["id"] == "last command"
-    assert scores(result) == same_scores(cabin.detect(soundfile.read(path)[0][344_000:384_000]))
+    assert scores(result) == same_scores(cabin.detect(read_samples(path)[0][1_032_000:1_152_000], 48_000))
 
 
 def test_real_time_takes_as_long_as_the_window(drive, daemon):

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import click
-import soundfile
 
+from cabinsense.bundle.manifest import RATE
 from cabinsense.protocol.client import Client
 from cabinsense.result import NO_EVENT
+from cabinsense_tools.files.audio import read_mono, to_pcm
 from cabinsense_tools.local_daemon import local_daemon
 
 CLIPS = Path(__file__).parent / "demo_clips"
@@ -16,7 +17,7 @@ COMMANDS = {  # by each clip's true event
     "siren": "Navigate to the nearest charging station",
     NO_EVENT: "Navigate to the nearest charging station",
 }
-_CHUNK_SECONDS = 0.02
+_CHUNK_SAMPLES = RATE // 50
 
 
 def run_demo(model: str | None) -> None:
@@ -26,10 +27,10 @@ def run_demo(model: str | None) -> None:
         Client(daemon.socket) as client,
     ):
         for truth, command in COMMANDS.items():
-            samples, rate = soundfile.read(CLIPS / f"{truth}.opus", dtype="int16")
-            client.start_audio(rate)
-            for start in range(0, len(samples), step := round(_CHUNK_SECONDS * rate)):
-                client.send(samples[start : start + step])
+            samples = to_pcm(read_mono(CLIPS / f"{truth}.opus"))
+            client.start_audio(RATE)
+            for start in range(0, len(samples), _CHUNK_SAMPLES):
+                client.send(samples[start : start + _CHUNK_SAMPLES])
             result = client.stop()
             heard = ", ".join(f"{name} ({result.events[name].score:+.1f})" for name in result.detected) or NO_EVENT
             because = f" because {result.explanation}" if result.explanation else ""

@@ -3,18 +3,25 @@ from pathlib import Path
 import click
 
 from cabinsense.cli.commands import channel_option, config_option, json_option, model_option
+from cabinsense_tools.files.options import InputOptions, RawFormat, raw_option
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True)
+@raw_option
 @model_option
 @channel_option
 @config_option
 @json_option
 def detect(
-    files: tuple[str, ...], model: str | None, channel: int | None, config_path: Path | None, as_json: bool
+    files: tuple[str, ...],
+    raw: RawFormat | None,
+    model: str | None,
+    channel: int | None,
+    config_path: Path | None,
+    as_json: bool,
 ) -> None:
-    """Score each audio file as one window."""
+    """Score each audio file as one window. `-` is the standard input."""
     from cabinsense.cli.display import ResultTable
     from cabinsense.detector import Detector
     from cabinsense.service.config import read_config
@@ -29,7 +36,6 @@ def detect(
         click.echo(table.header())
     with Faults() as faults:
         for file in files:
-            for scored in faults.report_errors(
-                score_entries(detector, [Entry(Path(), file)], config.microphone.channel)
-            ):
+            entry = Entry(Path(), file, raw=InputOptions(raw=raw).raw_format_of(Path(file)))
+            for scored in faults.report_errors(score_entries(detector, [entry], config.microphone.channel)):
                 click.echo(scored.result.model_dump_json() if as_json else table.row(file, scored.result))

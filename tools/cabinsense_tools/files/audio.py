@@ -1,84 +1,21 @@
-"""Audio files, read in blocks, with errors that name the file and the cause."""
+"""Whole recordings in memory: reading them, and writing them as WAV or Opus."""
 
-import os
-import struct
+import io
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import av
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 from cabinsense.bundle.manifest import RATE
 from cabinsense.errors import AudioError
-from cabinsense.kernels.arrays import Floats, Samples
-from cabinsense.pipeline.channels import check_channels
+from cabinsense.kernels.arrays import Samples
 from cabinsense.pipeline.intake import Intake
-from cabinsense.pipeline.resampling import check_rate
-
-BLOCK_FRAMES = 1 << 17
-AUDIO_SUFFIXES = {".aif", ".opus", ".oga", *(f".{name.lower()}" for name in soundfile.available_formats())} - {".raw"}
-
-Block = Floats | NDArray[np.int16]
-
-
-@contextmanager
-def open_audio(path: Path, channel: int | None = None) -> Iterator[soundfile.SoundFile]:
-    """Any audio error inside the block comes out with the file's name."""
-    try:
-        with path.open("rb") as file:
-            if not os.pread(file.fileno(), 1, 0):
-                raise AudioError("the file is empty")
-            with soundfile.SoundFile(os.dup(file.fileno())) as audio:
-                if audio.format in ("WAV", "WAVEX", "RF64"):
-                    _check_length(path, audio)
-                check_rate(audio.samplerate)
-                check_channels(audio.channels, channel)
-                yield audio
-    except soundfile.LibsndfileError as error:
-        raise AudioError(f"{path}: cannot be read as audio: {error.error_string}") from error
-    except AudioError as error:
-        raise AudioError(f"{path}: {error}") from error
-    except OSError as error:
-        if error.filename != str(path):
-            raise
-        raise AudioError(f"{path}: {error.strerror}") from error
-
-
-def _check_length(path: Path, audio: soundfile.SoundFile) -> None:
-    """libsndfile believes a length that a recorder never brought up to date, and drops the rest in silence."""
-    with path.open("rb") as file:
-        if file.read(12)[:4] == b"RIFX":
-            return
-        long_size = 0
-        while len(header := file.read(8)) == 8:
-            name, size = struct.unpack("<4sI", header)
-            start = file.tell()
-            if name == b"ds64":
-                long_size = int.from_bytes(file.read(16)[8:], "little")
-            if name == b"data":
-                size = long_size if audio.format == "RF64" else size
-                file.seek(start + size + size % 2)
-                after = file.read(8)
-                another_chunk = after[:3] in (b"ID3", b"TAG") or all(32 <= byte < 127 for byte in after[:4])
-                recovered = size == 0 and audio.frames > 0
-                if len(after) == 8 and not another_chunk and not recovered:
-                    raise AudioError(
-                        "the recorder stopped before it wrote the length, so the header covers only "
-                        f"{audio.frames / audio.samplerate:.1f} s; repair it with `sox --ignore-length IN OUT`"
-                    )
-                return
-            file.seek(start + size + size % 2)
-
-
-def blocks(audio: soundfile.SoundFile, count: int | None = None) -> Iterator[Block]:
-    """The next `count` frames, or all that are left, as (frames, channels)."""
-    left = audio.frames if count is None else count
-    dtype = "int16" if audio.subtype == "PCM_16" else "float32"  # libsndfile's conversion is slower than ours
-    while left > 0 and len(block := audio.read(min(left, BLOCK_FRAMES), dtype=dtype, always_2d=True)):
-        left -= len(block)
-        yield block
+from cabinsense_tools.files.decoding import Block, Decoder, Gap, open_audio
+from cabinsense_tools.files.options import RawFormat
 
 
 class Recording:
@@ -94,12 +31,34 @@ class Recording:
         return np.concatenate(self._parts)
 
 
-def read_mono(path: Path) -> Samples:
+def _undamaged_blocks(audio: Decoder) -> Iterator[Block]:
+    for piece in audio:
+        if isinstance(piece, Gap):
+            raise AudioError(piece.text)
+        yield piece.samples
+
+
+def read_samples(path: Path) -> tuple[Block, int]:
+    """All channels as they are stored, (frames, channels), and their rate."""
     with open_audio(path) as audio:
-        recording = Recording(audio.samplerate, None)
-        for block in blocks(audio):
+        blocks: list[NDArray[Any]] = [np.empty((0, audio.channels), np.int16), *_undamaged_blocks(audio)]
+        return np.concatenate(blocks), audio.rate
+
+
+def read_mono(path: Path) -> Samples:
+    """The first channel, at 16 kHz."""
+    with open_audio(path) as audio:
+        recording = Recording(audio.rate, None)
+        for block in _undamaged_blocks(audio):
             recording.push(block)
         return recording.finish()
+
+
+def duration(path: Path, raw: RawFormat | None = None) -> float:
+    """In seconds. Unless the file is a WAV, this decodes all of it."""
+    with open_audio(path, raw=raw) as audio:
+        audio.skip_to(sys.maxsize)
+        return max((piece.end for piece in audio), default=0) / audio.rate
 
 
 def to_pcm(samples: Block) -> NDArray[np.int16]:
@@ -111,5 +70,29 @@ def to_pcm(samples: Block) -> NDArray[np.int16]:
     return np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
 
 
-def write_audio(path: Path, samples: Samples) -> None:
-    soundfile.write(path, to_pcm(samples), RATE)
+def _encode(samples: Block, container_format: str, codec: str, bit_rate: int | None = None) -> bytes:
+    layout = "mono" if samples.ndim == 1 else f"{samples.shape[1]}c"
+    file = io.BytesIO()
+    with av.open(file, "w", container_format, {"fflags": "bitexact"}) as container:  # the same bytes in every run
+        stream = container.add_stream(codec, RATE, layout=layout)
+        assert isinstance(stream, av.AudioStream)
+        if bit_rate:
+            stream.cctx.bit_rate = bit_rate
+        container.start_encoding()
+        if len(samples):
+            frame = av.AudioFrame.from_ndarray(to_pcm(samples).reshape(1, -1), "s16", layout)
+            frame.rate, frame.pts = RATE, 0
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return file.getvalue()
+
+
+def to_opus(samples: Block, bit_rate: int = 24_000) -> bytes:
+    """Samples at 16 kHz as the content of an Ogg Opus file."""
+    return _encode(samples, "ogg", "libopus", bit_rate)
+
+
+def write_audio(path: Path, samples: Block) -> None:
+    """Samples at 16 kHz, (n,) or (n, channels), as 16-bit WAV; or as FLAC or Opus if the name ends so."""
+    codings = {".flac": ("flac", "flac"), ".opus": ("ogg", "libopus")}
+    path.write_bytes(_encode(samples, *codings.get(path.suffix, ("wav", "pcm_s16le"))))

@@ -23,4 +23,6 @@ def read_windows(
                 yield from read_log(drive, log, options, targets)
             else:
                 folder = path if path.is_dir() else Path()
-                yield Entry(folder, str(drive.relative_to(folder) if path.is_dir() else drive))
+                yield Entry(
+                    folder, str(drive.relative_to(folder) if path.is_dir() else drive), raw=options.raw_format_of(drive)
+                )

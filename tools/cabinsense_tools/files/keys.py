@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cabinsense.result import NO_EVENT, Result, Span
+from cabinsense_tools.files.options import RawFormat
 from cabinsense_tools.files.tables import Row, Table, TableError, name_of, read_table
 
 Truth = NDArray[np.bool_]  # (windows, targets)
@@ -24,6 +25,7 @@ class Entry:
     cells: dict[str, str] = field(default_factory=dict)
     origin: str = ""  # the file and line that it came from
     cut_short: bool = False  # by the daemon's limit on a window's length
+    raw: RawFormat | None = None  # if the file has no header
 
     @property
     def file(self) -> Path:

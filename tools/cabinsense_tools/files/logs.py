@@ -6,9 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 from cabinsense.errors import CabinsenseError
 from cabinsense.result import Span
-from cabinsense_tools.files.audio import AUDIO_SUFFIXES
 from cabinsense_tools.files.keys import Entry, parse_events, parse_span
-from cabinsense_tools.files.options import InputOptions
+from cabinsense_tools.files.options import CONTAINER_SUFFIXES, RAW_SUFFIXES, InputOptions
 from cabinsense_tools.files.tables import Row, Table, TableError, name_of, read_table
 
 LOG_SUFFIXES = (".txt", ".csv", ".tsv")
@@ -25,7 +24,7 @@ def find_drives(paths: Collection[Path]) -> list[Path]:
     for path in paths:
         found = [path]
         if path.is_dir():
-            files = (file for file in path.rglob("[!.]*") if file.suffix.lower() in AUDIO_SUFFIXES)
+            files = (file for file in path.rglob("[!.]*") if file.suffix.lower() in CONTAINER_SUFFIXES | RAW_SUFFIXES)
             if not (found := sorted(file for file in files if file.is_file())):
                 raise CabinsenseError(f"{path} holds no audio files")
         drives += found
@@ -59,7 +58,9 @@ def read_log(drive: Path, log: Path, options: InputOptions, targets: Collection[
         cells = labelled | {name: text for name, text in cells.items() if text}
         start, end = (round(time - (options.clock_offset or 0), 6) for time in span)
         events = parse_events(table, Row(row.line, cells))
-        return Entry(Path(), str(drive), (start, end), events, cells, f"{log} line {row.line}")
+        return Entry(
+            Path(), str(drive), (start, end), events, cells, f"{log} line {row.line}", raw=options.raw_format_of(drive)
+        )
 
     if "start" not in table.columns:
         for press in _presses(table, options.button):

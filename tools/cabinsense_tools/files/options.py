@@ -12,6 +12,12 @@ import click
 Command = Callable[..., None]
 
 RAW_ENCODINGS = ("s16le", "s16be", "s24le", "s32le", "f32le", "u8", "alaw", "mulaw")
+RAW_SUFFIXES = {".raw", ".pcm"}
+_CONTAINERS = (
+    "3gp aac ac3 aif aifc aiff amr au avi avr bwf caf flac flv ircam m2ts m4a m4v mka mkv mov mp2 mp3 mp4 mpg mts "
+    "nist oga ogg opus paf pvf rf64 sds sph svx ts voc w64 wav wavex webm wma wmv wv wve"
+)
+CONTAINER_SUFFIXES = {f".{name}" for name in _CONTAINERS.split()}
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,10 @@ class InputOptions:
     clock_offset: float | None = None  # the log's time at the recording's first sample
     dbc: tuple[Path, ...] = ()
     raw: RawFormat | None = None
+
+    def raw_format_of(self, path: Path) -> RawFormat | None:
+        """A folder may hold both kinds, and a file with a header must not be read as bare samples."""
+        return None if path.suffix.lower() in CONTAINER_SUFFIXES else self.raw
 
 
 def _clock_offset(text: str) -> float:

@@ -1,24 +1,27 @@
 """Windows from audio files, through the same pipeline as the daemon's."""
 
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
-import soundfile
-
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError
 from cabinsense.kernels.arrays import Samples
 from cabinsense.result import Result
 from cabinsense.window import Window
-from cabinsense_tools.files.audio import BLOCK_FRAMES, Block, Recording, blocks, open_audio
+from cabinsense_tools.files.audio import Recording
+from cabinsense_tools.files.decoding import Block, Decoder, Gap, Piece, open_audio
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.progress import progress
 
-_LAST_DIGIT = 0.001  # seconds by which a log's rounding may overshoot a drive's end
-_EXACT_SEEKING = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # a lossy decoder starts afresh after a seek
+_OVERHANG_SECONDS = 0.05  # by which a window may pass either end of its file: logs round, and codecs pad or trim
+
+
+class DamageNotice(AudioError):
+    """Names a gap in a file. Each window that the gap touches gets an error of its own."""
 
 
 class Sink(Protocol):
@@ -26,14 +29,33 @@ class Sink(Protocol):
 
 
 SomeSink = TypeVar("SomeSink", bound=Sink)
+OpenSink = Callable[[Entry, int], SomeSink]  # gets the window and its rate
+Cuts = Iterator[tuple[Entry, SomeSink] | AudioError]  # each window with a sink that has had all its audio
 
 
 @dataclass
-class _Cut(Generic[SomeSink]):
+class Cut(Generic[SomeSink]):
+    """A window that is being fed, from frame `start` to frame `end` of its file."""
+
     entry: Entry
-    last: int
+    start: int
+    end: int
     sink: SomeSink
     error: AudioError | None = None
+
+    def feed(self, piece: Piece | Gap) -> None:
+        if self.error or piece.end <= self.start or self.end <= piece.start:
+            return
+        if isinstance(piece, Gap):
+            self.error = AudioError(piece.text)
+            return
+        try:
+            self.sink.push(piece.between(self.start, self.end))
+        except AudioError as error:
+            self.error = error
+
+    def outcome(self) -> tuple[Entry, SomeSink] | AudioError:
+        return _named(self.entry, self.error) if self.error else (self.entry, self.sink)
 
 
 @dataclass(frozen=True)
@@ -43,78 +65,81 @@ class Scored:
     window: Window
 
 
-def _bounds(audio: soundfile.SoundFile, entry: Entry) -> tuple[int, int]:
+def _bounds(entry: Entry, rate: int) -> tuple[int, int]:
     """Cut at round(t · rate) of the file's own rate."""
     if not entry.span:
-        return 0, audio.frames
-    (start, end), length = entry.span, audio.frames / audio.samplerate
-    if start < 0:
-        raise AudioError(f"the window starts at {start:g} s, before {entry.file.name} does")
-    if end > length + _LAST_DIGIT:
-        raise AudioError(f"the window ends at {end:g} s, but {entry.file.name} is {length:.1f} s long")
-    return min(round(start * audio.samplerate), audio.frames), min(round(end * audio.samplerate), audio.frames)
+        return 0, sys.maxsize
+    start, end = (round(min(max(0, time) * rate, sys.maxsize)) for time in entry.span)
+    return start, end
 
 
 def _named(entry: Entry, error: AudioError) -> AudioError:
     return AudioError(f"{entry.origin or entry.segment if entry.span else entry.file}: {error}")
 
 
-def _cut_file(
-    audio: soundfile.SoundFile, entries: list[Entry], open_sink: Callable[[Entry, int], SomeSink]
-) -> Iterator[tuple[Entry, SomeSink] | AudioError]:
+def _past_the_end(entry: Entry, length: float) -> AudioError | None:
+    if not entry.span or (entry.span[0] < length and entry.span[1] <= length + _OVERHANG_SECONDS):
+        return None
+    return AudioError(f"the window ends at {entry.span[1]:g} s, but {entry.file.name} is {length:.1f} s long")
+
+
+def _cut_file(audio: Decoder, entries: list[Entry], open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
     """One pass through the file, which feeds every window that is open at each point."""
-    planned = []
-    for entry in entries:
-        try:
-            planned.append((*_bounds(audio, entry), entry))
-        except AudioError as error:
-            yield _named(entry, error)
-    waiting, position = deque(sorted(planned, key=lambda plan: plan[:2])), 0
-    cuts: deque[_Cut[SomeSink]] = deque()
-    while waiting or cuts:
-        if not cuts and waiting[0][0] > position and audio.subtype.startswith(_EXACT_SEEKING):
-            position = audio.seek(waiting[0][0])
-        while waiting and waiting[0][0] <= position:
-            _, last, entry = waiting.popleft()
-            cuts.append(_Cut(entry, last, open_sink(entry, audio.samplerate)))
-        running = [cut for cut in cuts if cut.last > position]
-        stops = [cut.last for cut in running] + [waiting[0][0] if waiting else position + BLOCK_FRAMES]
-        if running or not cuts:
-            block = next(blocks(audio, min(stops) - position), None)
-            if block is None and (waiting or any(cut.entry.span for cut in running)):
-                raise AudioError(f"the audio ends at {position / audio.samplerate:.1f} s, before its header says")
-            position = audio.frames if block is None else position + len(block)
-            for cut in running:
-                try:
-                    if block is not None and not cut.error:
-                        cut.sink.push(block)
-                except AudioError as error:
-                    cut.error = error
-        while cuts and cuts[0].last <= position:
-            cut = cuts.popleft()
-            yield _named(cut.entry, cut.error) if cut.error else (cut.entry, cut.sink)
+    waiting: deque[tuple[int, int, Entry]] = deque()
+    for entry in sorted(entries, key=lambda entry: _bounds(entry, audio.rate)):
+        if entry.span and entry.span[0] < -_OVERHANG_SECONDS:
+            yield _named(entry, AudioError(f"the window starts at {entry.span[0]:g} s, before {entry.file.name} does"))
+        else:
+            waiting.append((*_bounds(entry, audio.rate), entry))
+    if not waiting:
+        return
+    cuts: deque[Cut[SomeSink]] = deque()
+    position = 0
+    for piece in audio:
+        position = piece.end
+        if isinstance(piece, Gap) and any(entry.span for entry in entries):
+            yield DamageNotice(f"{entries[0].file}: {piece.text}")
+        for cut in cuts:
+            cut.feed(piece)
+        while True:  # finished windows leave before the next opens, so that few sinks exist at once
+            while cuts and cuts[0].end <= position:
+                yield cuts.popleft().outcome()
+            if not waiting or waiting[0][0] >= position:
+                break
+            start, end, entry = waiting.popleft()
+            cuts.append(Cut(entry, start, end, open_sink(entry, audio.rate)))
+            cuts[-1].feed(piece)
+        if not (cuts or waiting):
+            return
+        if not cuts:
+            audio.skip_to(waiting[0][0])
+    for cut in cuts:
+        cut.error = cut.error or _past_the_end(cut.entry, position / audio.rate)
+        yield cut.outcome()
+    for _, _, entry in waiting:
+        error = _past_the_end(entry, position / audio.rate)
+        yield _named(entry, error) if error else (entry, open_sink(entry, audio.rate))
 
 
-def cut_entries(
-    entries: Iterable[Entry], channel: int | None, open_sink: Callable[[Entry, int], SomeSink]
-) -> Iterator[tuple[Entry, SomeSink] | AudioError]:
-    """Each entry with a sink that has had all its audio, file by file in order of time; or why there is none.
-
-    `open_sink` gets the entry and its rate. A bad file gives one error.
-    """
+def cut_entries(entries: Iterable[Entry], channel: int | None, open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
+    """File by file, in order of time. A file that cannot be read gives one error."""
     by_file: dict[Path, list[Entry]] = defaultdict(list)
     for entry in entries:
         by_file[entry.file].append(entry)
     for file, of_file in by_file.items():
         try:
-            with open_audio(file, channel) as audio:
+            with open_audio(file, channel, of_file[0].raw) as audio:
                 yield from _cut_file(audio, of_file, open_sink)
         except AudioError as error:
             yield error
 
 
-def score_entries(detector: Detector, entries: Iterable[Entry], channel: int | None) -> Iterator[Scored | AudioError]:
-    for cut in cut_entries(entries, channel, lambda entry, rate: detector.window(rate, channel=channel, id=entry.id)):
+def window_opener(detector: Detector, channel: int | None) -> OpenSink[Window]:
+    return lambda entry, rate: detector.window(rate, channel=channel, id=entry.id)
+
+
+def score_cuts(cuts: Cuts[Window]) -> Iterator[Scored | AudioError]:
+    for cut in cuts:
         if isinstance(cut, AudioError):
             yield cut
             continue
@@ -125,9 +150,15 @@ def score_entries(detector: Detector, entries: Iterable[Entry], channel: int | N
             yield _named(entry, error)
 
 
+def score_entries(detector: Detector, entries: Iterable[Entry], channel: int | None) -> Iterator[Scored | AudioError]:
+    return score_cuts(cut_entries(entries, channel, window_opener(detector, channel)))
+
+
 def recordings(entries: Iterable[Entry], channel: int | None) -> Iterator[tuple[Entry, Samples]]:
-    """Each window's samples as the pipeline hears them. Any fault is raised."""
+    """Each window's samples as the pipeline hears them. A fault is raised, unless it lies between the windows."""
     for cut in cut_entries(entries, channel, lambda _, rate: Recording(rate, channel)):
+        if isinstance(cut, DamageNotice):
+            continue
         if isinstance(cut, AudioError):
             raise cut
         try:

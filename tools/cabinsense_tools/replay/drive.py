@@ -11,12 +11,13 @@ from cabinsense.errors import AudioError, CabinsenseError
 from cabinsense.protocol.client import Client
 from cabinsense.result import Result
 from cabinsense.service.config import Config
-from cabinsense_tools.files.audio import Block, to_pcm
+from cabinsense_tools.files.audio import to_pcm
+from cabinsense_tools.files.decoding import Block
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.logs import find_log, read_log
 from cabinsense_tools.files.options import InputOptions
-from cabinsense_tools.files.segments import cut_entries, score_entries
-from cabinsense_tools.replay.sliding import Replayed, merged, sliding_entries
+from cabinsense_tools.files.segments import Cuts, OpenSink, SomeSink, cut_entries, score_cuts, window_opener
+from cabinsense_tools.replay.sliding import Replayed, merged, sliding_cuts
 
 _REAL_TIME_CHUNK_SECONDS = 0.02
 
@@ -56,7 +57,7 @@ def _detector(config_json: str) -> Detector:
 def replay_drive(job: Job) -> Iterator[Replayed | CabinsenseError]:
     try:
         if not (log := find_log(job.drive, job.log)):
-            results = _results(job, sliding_entries(job.drive, job.channel))
+            results = _results(job, None)
             yield from merged(results) if job.merge else results
             return
         entries = []
@@ -79,13 +80,24 @@ def _as_the_car_hears(entry: Entry, config: Config) -> Entry:
     return replace(entry, span=(early, min(end, start + config.max_window)), cut_short=end > start + config.max_window)
 
 
-def _results(job: Job, entries: list[Entry]) -> Iterator[Replayed | CabinsenseError]:
-    if not job.socket:
-        for scored in score_entries(job.detector, entries, job.channel):
-            yield scored if isinstance(scored, AudioError) else (scored.entry, scored.result)
-        return
-    for cut in cut_entries(entries, job.channel, lambda entry, rate: _Upload(job, entry, rate)):
-        yield cut if isinstance(cut, AudioError) else (cut[0], cut[0].placed(cut[1].finish()))
+def _results(job: Job, entries: list[Entry] | None) -> Iterator[Replayed | CabinsenseError]:
+    """Without `entries`, windows slide over the whole drive."""
+
+    def cuts(open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
+        if entries is not None:
+            return cut_entries(entries, job.channel, open_sink)
+        drive = Entry(Path(), str(job.drive), raw=job.log.raw_format_of(job.drive))
+        return sliding_cuts(drive, job.channel, open_sink)
+
+    try:
+        if not job.socket:
+            for scored in score_cuts(cuts(window_opener(job.detector, job.channel))):
+                yield scored if isinstance(scored, AudioError) else (scored.entry, scored.result)
+            return
+        for cut in cuts(lambda entry, rate: _Upload(job, entry, rate)):
+            yield cut if isinstance(cut, AudioError) else (cut[0], cut[0].placed(cut[1].finish()))
+    except AudioError as error:
+        yield error  # as an item, so that the findings before it are still merged and shown
 
 
 class _Upload:

@@ -7,15 +7,14 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from matplotlib import colormaps
 from PIL import Image
 
-from cabinsense.bundle.manifest import RATE, FeatureSettings
+from cabinsense.bundle.manifest import FeatureSettings
 from cabinsense.kernels.arrays import Samples
 from cabinsense.kernels.spectrum import band_energies
 from cabinsense.result import Result
-from cabinsense_tools.files.audio import open_audio
+from cabinsense_tools.files.audio import duration, to_opus
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.segments import recordings
 from cabinsense_tools.pages import COLOURS, data_url, write_page
@@ -55,9 +54,7 @@ def _spectrogram(samples: Samples) -> str:
 
 
 def _sound(samples: Samples) -> str:
-    file = io.BytesIO()
-    soundfile.write(file, samples, RATE, "OPUS", format="OGG")
-    return data_url("audio/ogg", file.getvalue())
+    return data_url("audio/ogg", to_opus(samples))
 
 
 def _cards(windows: list[Replayed], channel: int | None, with_audio: bool) -> Iterator[Card]:
@@ -72,8 +69,7 @@ def _cards(windows: list[Replayed], channel: int | None, with_audio: bool) -> It
 def write_report(
     path: Path, drive: Path, windows: list[Replayed], tally: Tally, channel: int | None, with_audio: bool
 ) -> None:
-    with open_audio(drive, channel) as audio:
-        length = audio.frames / audio.samplerate
+    length = duration(drive, windows[0][0].raw if windows else None)
     cards = list(_cards(windows, channel, with_audio))
     wrong = [card for card in cards if card.misses or card.false_alarms]
     write_page(

@@ -1,29 +1,57 @@
 """For a drive without a log: windows slid over all of it, and their findings merged."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
+from itertools import chain, groupby
+from typing import cast
 
-import numpy as np
-
-from cabinsense.errors import CabinsenseError
+from cabinsense.errors import AudioError, CabinsenseError
 from cabinsense.result import NO_EVENT, EventResult, Result, Span
-from cabinsense_tools.files.audio import open_audio
+from cabinsense_tools.files.decoding import Gap, Piece, open_audio
 from cabinsense_tools.files.keys import Entry
+from cabinsense_tools.files.segments import Cut, Cuts, OpenSink, SomeSink
 
 WINDOW_SECONDS, HOP_SECONDS = 6.0, 5.5
 
 Replayed = tuple[Entry, Result]
 
 
-def sliding_entries(drive: Path, channel: int | None) -> list[Entry]:
-    with open_audio(drive, channel) as audio:
-        length = audio.frames / audio.samplerate
-    if not length:
-        raise CabinsenseError(f"{drive}: the file holds no samples")
-    last = max(0.0, length - WINDOW_SECONDS)
-    starts = [*np.arange(0, last, HOP_SECONDS).tolist(), last]
-    return [Entry(Path(), str(drive), (start, min(start + WINDOW_SECONDS, length))) for start in starts]
+def sliding_cuts(drive: Entry, channel: int | None, open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
+    """The windows of a whole drive, cut while it is decoded. They start afresh after any damage."""
+    is_empty = True
+    with open_audio(drive.file, channel, drive.raw) as audio:
+        for kind, run in groupby(audio, type):
+            is_empty = False
+            if kind is Gap:
+                yield from (AudioError(f"{drive.file}: {gap.text}") for gap in cast("Iterator[Gap]", run))
+                continue
+            for start, end, pieces in _windows(cast("Iterator[Piece]", run), audio.rate):
+                entry = replace(drive, span=(start / audio.rate, end / audio.rate))
+                cut = Cut(entry, start, end, open_sink(entry, audio.rate))
+                for piece in pieces:
+                    cut.feed(piece)
+                yield cut.outcome()
+        if is_empty:
+            raise AudioError("the file holds no samples")
+
+
+def _windows(pieces: Iterator[Piece], rate: int) -> Iterator[tuple[int, int, Iterable[Piece]]]:
+    """Each window's first and last frame, and the pieces that hold it. The last window ends with the audio."""
+    size, hop = round(WINDOW_SECONDS * rate), round(HOP_SECONDS * rate)
+    first = next(pieces)
+    recent: deque[Piece] = deque()
+    start = covered = first.start
+    for piece in chain([first], pieces):
+        recent.append(piece)
+        while start + size <= piece.end:
+            covered = start + size
+            yield start, covered, recent
+            start += hop
+        while recent[0].end <= piece.end - size:
+            recent.popleft()
+    if (end := recent[-1].end) > covered:
+        yield max(first.start, end - size), end, recent
 
 
 def merged(windows: Iterable[Replayed | CabinsenseError]) -> Iterator[Replayed | CabinsenseError]:

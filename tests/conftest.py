@@ -56,6 +56,15 @@ def daemon():
         assert "Traceback" not in running.log.read_text()
 
 
+@pytest.fixture(scope="module")
+def strict_daemon(tmp_path_factory):
+    config = tmp_path_factory.mktemp("config") / "strict.toml"
+    config.write_text("max_window = 1\nmax_connections = 3\n")
+    with local_daemon("--no-microphone", "--config", config) as running:
+        yield running
+        assert "Traceback" not in running.log.read_text()
+
+
 @pytest.fixture
 def sound_server():
     """Not yet started."""

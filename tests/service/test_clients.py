@@ -6,7 +6,6 @@ from support import eventually
 
 from cabinsense import AsyncClient, Client
 from cabinsense.errors import AudioError, Refusal
-from cabinsense_tools.local_daemon import local_daemon
 
 
 class Awaiting:
@@ -20,18 +19,9 @@ class Awaiting:
         return lambda *arguments, **options: asyncio.run(getattr(self._client, name)(*arguments, **options))
 
 
-@pytest.fixture(scope="module")
-def daemon(tmp_path_factory):
-    config = tmp_path_factory.mktemp("config") / "short.toml"
-    config.write_text("max_window = 1")
-    with local_daemon("--no-microphone", "--config", config) as running:
-        yield running
-        assert "Traceback" not in running.log.read_text()
-
-
 @pytest.fixture(params=[Client, Awaiting])
-def client(request, daemon):
-    client = request.param(daemon.socket)
+def client(request, strict_daemon):
+    client = request.param(strict_daemon.socket)
     yield client
     client.close()
 
@@ -48,9 +38,9 @@ def test_a_result_belongs_to_the_latest_start(client, phone, first_samples, ids)
         assert (result.id, result.duration, result.flags) == (ids[1], samples / 16000, [])
 
 
-def test_a_microphone_window_that_timed_out_does_not_answer_for_the_next(client, daemon):
+def test_a_microphone_window_that_timed_out_does_not_answer_for_the_next(client, strict_daemon):
     client.start(id="first")
-    with Client(daemon.socket) as watcher:
+    with Client(strict_daemon.socket) as watcher:
         eventually(lambda: watcher.status().open_windows == 1)
         eventually(lambda: watcher.status().open_windows == 0)
     client.start(id="second")
@@ -75,6 +65,14 @@ def test_no_option_is_dropped_in_silence(client, option):
     client.start_audio(**option)
     with pytest.raises(Refusal, match=next(iter(option))):
         client.stop()
+
+
+def test_the_blocking_client_also_works_inside_an_event_loop(strict_daemon):
+    async def ask():
+        with Client(strict_daemon.socket) as client:
+            return client.describe().limits.window_seconds
+
+    assert asyncio.run(ask()) == 1
 
 
 def test_the_age_of_a_press_reaches_the_daemon(client):

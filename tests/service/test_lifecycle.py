@@ -17,7 +17,7 @@ from support import FORMAT, ROOT, RawClient, eventually, need, run, run_json
 
 from cabinsense import AsyncClient, Client
 from cabinsense.errors import Refusal
-from cabinsense.protocol.client_state import DaemonUnavailable
+from cabinsense.protocol.async_client import DaemonUnavailable
 from cabinsense_tools.local_daemon import local_daemon
 
 SERVE = [sys.executable, "-m", "cabinsense", "serve"]

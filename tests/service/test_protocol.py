@@ -12,22 +12,12 @@ from wyoming.client import AsyncUnixClient
 from wyoming.ping import Ping, Pong
 
 from cabinsense import Client
-from cabinsense_tools.local_daemon import local_daemon
 
 
 @pytest.fixture
 def client(daemon):
     with RawClient(daemon.socket) as raw:
         yield raw
-
-
-@pytest.fixture(scope="module")
-def strict_daemon(tmp_path_factory):
-    config = tmp_path_factory.mktemp("config") / "strict.toml"
-    config.write_text("max_window = 1\nmax_connections = 3\n")
-    with local_daemon("--no-microphone", "--config", config) as running:
-        yield running
-        assert "Traceback" not in running.log.read_text()
 
 
 def upload(client, samples, **start):

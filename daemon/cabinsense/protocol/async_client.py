@@ -1,23 +1,47 @@
-"""The client for asyncio programs, with the methods of `Client`."""
+"""The client for asyncio programs, whose logic the blocking client shares. It needs neither numpy nor numba."""
 
 import asyncio
+import select
+import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 
-from cabinsense.protocol.client_state import RECEIVE_BYTES, RETRY_SECONDS, ClientState, Pcm, Reply, StartOptions
-from cabinsense.protocol.framing import encode
-from cabinsense.protocol.messages import DaemonStatus, Info, Notice, Ping
-from cabinsense.result import Result, Seconds, Span
+from pydantic import BaseModel
+
+from cabinsense.errors import AudioError, CabinsenseError, Refusal
+from cabinsense.protocol.address import default_socket
+from cabinsense.protocol.framing import PacketReader, encode
+from cabinsense.protocol.messages import REPLIES, DaemonStatus, Error, Info, Notice, Ping
+from cabinsense.result import Result, Seconds, Span, WindowId
+
+Reply = TypeVar("Reply", bound=BaseModel)
+
+_RETRY_SECONDS = 0.05
+CHUNK_BYTES = 1 << 16
+
+
+class DaemonUnavailable(CabinsenseError, ConnectionError):
+    """The daemon cannot be reached, went away, or took too long. The next start connects again."""
+
+
+class StartOptions(TypedDict, total=False):
+    id: WindowId | None
+    early: bool
+    events: dict[str, Any]
+    channel: int | None
 
 
 class AsyncClient:
-    """Use it from one task at a time."""
+    """Connects when first used, and again after the daemon restarts. Use it from one task at a time."""
 
     def __init__(self, path: str | Path | None = None, timeout: Seconds = 5.0) -> None:
-        self._state = ClientState(path)
+        self._path = Path(path or default_socket())
         self._timeout = timeout
+        self._socket: socket.socket | None = None
+        self.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -26,20 +50,38 @@ class AsyncClient:
         self.close()
 
     def close(self) -> None:
-        self._state.close()
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+        self._packets = PacketReader()
+        self._replies: list[BaseModel] = []
+        self._stop_type: str | None = None  # of the open window
+        self._channels: int | None = None  # of the audio that the open window expects
 
     async def start(self, *, age: Seconds = 0, **options: Unpack[StartOptions]) -> None:
-        self._state.drop_window()
-        waited = await self._connect()
-        await self._send(self._state.start(options, age + waited))
+        """Open a window on the daemon's microphone. The button was pressed `age` seconds ago."""
+        pressed = time.monotonic() - age
+        await self._begin_window("window-stop")
+        await self._send(encode("window-start", {**options, "age": round(time.monotonic() - pressed, 3)}))
 
     async def start_audio(self, rate: int = 16_000, channels: int = 1, **options: Unpack[StartOptions]) -> None:
-        self._state.drop_window()
-        await self._connect()
-        await self._send(self._state.start_audio(options, rate, channels))
+        """Open a window for audio that `send` will bring."""
+        await self._begin_window("audio-stop")
+        self._channels = channels
+        await self._send(encode("audio-start", {"rate": rate, "width": 2, "channels": channels, **options}))
 
-    async def send(self, pcm: Pcm) -> None:
-        await self._send(self._state.chunks(pcm))
+    async def send(self, pcm: Any) -> None:
+        """Send interleaved bytes, or an int16 array of (n, channels). Mono may also be (n,)."""
+        view = memoryview(pcm)
+        if view.format.lstrip("<") == "h":
+            frame_shape = view.shape[1:] if view.shape else None
+            if self._channels and (frame_shape or (1,)) != (self._channels,):
+                raise AudioError(f"this window takes arrays of the shape (n, {self._channels}), not {view.shape}")
+        elif view.format.lstrip("<") != "B" or hasattr(pcm, "dtype"):  # an array of uint8 would be 8-bit audio
+            raise AudioError("the socket takes 16-bit PCM: give bytes or an int16 array")
+        flat = view.tobytes()
+        chunks = (flat[start : start + CHUNK_BYTES] for start in range(0, len(flat), CHUNK_BYTES))
+        await self._send(b"".join(encode("audio-chunk", None, chunk) for chunk in chunks))
 
     async def pause(self) -> None:
         await self._send(encode("window-pause"))
@@ -48,16 +90,17 @@ class AsyncClient:
         await self._send(encode("window-resume"))
 
     async def stop(self, speech: Span | None = None) -> Result:
-        return await self._ask(self._state.stop(speech), Result)
+        return await self._ask(encode(self._stop_type or "window-stop", {"speech": speech}), Result)
 
     async def cancel(self) -> Result:
         return await self._ask(encode("window-cancel"), Result)
 
     async def notices(self) -> list[Notice]:
-        with self._state.closing_on_error(), suppress(BlockingIOError):
-            if self._state.socket:
-                self._state.receive(self._state.socket.recv(RECEIVE_BYTES))
-        return self._state.take_notices()
+        """The early notices that have come since the last call. It does not wait."""
+        with self._closing_on_error():
+            if self._socket and _is_readable(self._socket):
+                await self._receive(self._socket, self._timeout)
+        return list(iter(lambda: self._take(Notice), None))
 
     async def describe(self) -> Info:
         return await self._ask(encode("describe"), Info)
@@ -68,33 +111,92 @@ class AsyncClient:
     async def ping(self) -> None:
         await self._ask(encode("ping"), Ping)
 
-    async def _connect(self) -> Seconds:
-        began = time.monotonic()
-        with self._state.closing_on_error():
-            while not self._state.connect(began + self._timeout):
-                await asyncio.sleep(RETRY_SECONDS)
-        return time.monotonic() - began
+    async def _begin_window(self, stop_type: str) -> None:
+        if self._stop_type:  # the last window was never stopped, and its result must not be taken for this one's
+            self.close()
+        self._replies.clear()
+        await self._connect()
+        self._stop_type = stop_type
+
+    async def _connect(self) -> socket.socket:
+        if self._socket and not self._stop_type and _is_readable(self._socket):
+            self.close()  # between windows, that means that the daemon has hung up
+        deadline = time.monotonic() + self._timeout
+        with self._closing_on_error():
+            while not self._socket:
+                self._socket = socket.socket(socket.AF_UNIX)
+                self._socket.setblocking(False)
+                try:
+                    self._socket.connect(str(self._path))
+                except (FileNotFoundError, ConnectionRefusedError, BlockingIOError):
+                    if time.monotonic() >= deadline:
+                        raise
+                    self.close()
+                    await self._sleep(_RETRY_SECONDS)
+        return self._socket
+
+    @contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        """Whatever interrupts an exchange ends the connection, so that no late reply is taken for the next."""
+        try:
+            yield
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError):
+                cause = "no answer in time" if isinstance(error, TimeoutError) else error.strerror or error
+                raise DaemonUnavailable(f"the daemon at {self._path}: {cause}") from error
+            raise
 
     async def _send(self, data: bytes) -> None:
-        if not self._state.socket:
-            await self._connect()
-        assert self._state.socket
-        with self._state.closing_on_error():
-            async with asyncio.timeout(self._timeout):
-                try:
-                    await asyncio.get_running_loop().sock_sendall(self._state.socket, data)
-                except BrokenPipeError:
-                    await self._receive()  # read the daemon's error reply
+        connection = self._socket or await self._connect()
+        with self._closing_on_error():
+            try:
+                await self._write(connection, data)
+            except BrokenPipeError:
+                await self._receive(connection, self._timeout)  # read the daemon's error reply
 
-    async def _receive(self) -> None:
-        assert self._state.socket
-        self._state.receive(await asyncio.get_running_loop().sock_recv(self._state.socket, RECEIVE_BYTES))
+    async def _receive(self, connection: socket.socket, timeout: Seconds) -> None:
+        if not (received := await self._read(connection, timeout)):
+            raise ConnectionError("it closed the connection")
+        self._packets.buffer += received
+        while packet := self._packets.next():
+            if kind := REPLIES.get(packet.type):  # a newer daemon may say more
+                reply = kind.model_validate(packet.data)
+                if isinstance(reply, Error):
+                    raise Refusal(reply.code, reply.text)
+                self._replies.append(reply)
 
     async def _ask(self, request: bytes, kind: type[Reply]) -> Reply:
-        await self._connect()
+        connection = await self._connect()
         await self._send(request)
-        with self._state.closing_on_error():
-            async with asyncio.timeout(self._timeout):
-                while (reply := self._state.take(kind)) is None:
-                    await self._receive()
+        deadline = time.monotonic() + self._timeout
+        with self._closing_on_error():
+            while (reply := self._take(kind)) is None:
+                await self._receive(connection, max(deadline - time.monotonic(), 1e-6))
+        if kind is Result:
+            self._stop_type = self._channels = None
         return reply
+
+    def _take(self, kind: type[Reply]) -> Reply | None:
+        for index, reply in enumerate(self._replies):
+            if isinstance(reply, kind):
+                del self._replies[index]
+                return reply
+        return None
+
+    async def _sleep(self, seconds: Seconds) -> None:
+        await asyncio.sleep(seconds)
+
+    async def _write(self, connection: socket.socket, data: bytes) -> None:
+        async with asyncio.timeout(self._timeout):
+            await asyncio.get_running_loop().sock_sendall(connection, data)
+
+    async def _read(self, connection: socket.socket, timeout: Seconds) -> bytes:
+        async with asyncio.timeout(timeout):
+            return await asyncio.get_running_loop().sock_recv(connection, CHUNK_BYTES)
+
+
+def _is_readable(connection: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    return bool(poll.poll(0))

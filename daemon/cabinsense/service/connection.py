@@ -59,9 +59,10 @@ class Connection:
                 self._handle(await self._next_packet(), is_late)
                 if self._state is State.STOPPING:
                     await self._result_sent.wait()
-                async with asyncio.timeout(STALL_SECONDS):
-                    await self._writer.drain()
-                await asyncio.sleep(0)  # other clients take their turn
+                if self._writer.transport.get_write_buffer_size():
+                    await asyncio.wait_for(self._writer.drain(), STALL_SECONDS)
+                if self._packets.buffer:
+                    await asyncio.sleep(0)  # other clients take their turn
         except FramingError as error:
             self._refuse(error)
         except EOFError:

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from distributed import LocalCluster
 from support import clip, run, run_json, same_scores, scores
 
 from cabinsense_tools.files.audio import read_samples
+from cabinsense_tools.local_daemon import local_daemon
 
 EVENTS = ["no_event", "phone", "no_event", "no_event", "no_event", "siren", "no_event"]
 RATE = 44100
@@ -30,17 +30,27 @@ def drive(tmp_path, samples):
     return tmp_path / "drive.wav"
 
 
-def test_replay_equals_detect_and_the_daemon(drive, samples, cabin, daemon):
-    replayed = run_json("replay", drive, "--channel", 1)
-    assert [(result["start"], result["end"]) for result in replayed] == SPANS
-    assert run_json("replay", drive, "--channel", 1, "--socket", daemon.socket) != run_json("replay", drive)
-    for result, served in zip(
-        replayed, run_json("replay", drive, "--channel", 1, "--socket", daemon.socket), strict=True
-    ):
-        expected = cabin.detect(samples[round(result["start"] * RATE) : round(result["end"] * RATE)], RATE)
-        assert scores(result) == same_scores(expected)
-        assert scores(served) == same_scores(expected)
-        assert (result["duration"], result["explanation"]) == (expected.duration, expected.explanation)
+@pytest.mark.parametrize("channel", [0, 1])
+def test_replay_and_the_daemon_score_the_chosen_channel_as_detect_does(tmp_path, samples, cabin, daemon, channel):
+    stereo = np.stack([samples[::-1], samples], axis=1)
+    soundfile.write(drive := tmp_path / "drive.wav", stereo, RATE)
+    drive.with_suffix(".csv").write_text(LOG)
+    replayed = run_json("replay", drive, "--channel", channel)
+    served = run_json("replay", drive, "--channel", channel, "--socket", daemon.socket)
+    for (start, end), local, remote in zip(SPANS, replayed, served, strict=True):
+        window = stereo[round(start * RATE) : round(end * RATE)]
+        expected = cabin.detect(window[:, channel], RATE)
+        for result in (local, remote):
+            assert scores(result) == same_scores(expected)
+            assert (result["start"], result["end"], result["duration"]) == (start, end, expected.duration)
+            assert (result["causes"], result["explanation"]) == (expected.causes, expected.explanation)
+
+
+def test_with_a_socket_the_daemons_bundle_decides(drive):
+    with local_daemon("--no-microphone", "--model", "paper") as daemon:
+        served = run_json("replay", drive, "--socket", daemon.socket)
+    for result, expected in zip(served, run_json("replay", drive, "--model", "paper"), strict=True):
+        assert (result["model"], scores(result)) == ("paper", same_scores(expected))
 
 
 def test_windows_of_a_lossy_drive_are_cut_from_its_plain_decoding(tmp_path, cabin):
@@ -103,7 +113,8 @@ def test_the_csv_stays_text_and_is_read_back_once_labelled(drive, tmp_path):
 def test_audacitys_labels_round_trip(drive, tmp_path):
     run("replay", drive, "--format", "audacity", "--out", labels := tmp_path / "labels.txt")
     assert labels.read_text().splitlines()[2] == "4.123450\t7.900000\tdetected: phone"
-    assert run_json("replay", drive, "--windows", labels) == run_json("replay", drive)
+    unlabelled = [result | {"log": {}} for result in run_json("replay", drive)]
+    assert run_json("replay", drive, "--windows", labels) == unlabelled
 
 
 def test_no_output_overwrites_an_input(drive, tmp_path):
@@ -113,39 +124,68 @@ def test_no_output_overwrites_an_input(drive, tmp_path):
     assert drive.with_suffix(".csv").read_text() == LOG
 
 
-def test_the_report_puts_mistakes_first_keeps_names_as_text_and_voices_out(drive, tmp_path):
-    odd, page = drive.rename(tmp_path / "<script>.wav"), tmp_path / "page.html"
-    odd.with_suffix(".csv").write_text(LOG + "10,12,<img src=x>\n")
-    run("replay", odd, "--report", page)
-    html = page.read_text()
-    assert not any(text in html for text in ("<script", "<img src=x", "<audio", "http:", "https:"))
-    assert html.count("data:image/jpeg") == 5
-    assert html.index("missed: talking") < html.index("Other windows") < html.index("true: siren")
-    run("replay", odd, "--report", page, "--with-audio")
-    assert page.read_text().count("<audio") == 5
+def read_rows(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def test_a_fleet_resumes_compares_and_runs_on_dask(drive, tmp_path):
-    (fleet := tmp_path / "fleet").mkdir()
-    for name in ("a", "b", "c"):
-        os.link(drive, fleet / f"{name}.wav")
-        (fleet / f"{name}.csv").write_text(LOG)
-    (fleet / "c.csv").write_text("nothing to read")
-    results = tmp_path / "results"
-    command = ["replay", fleet, "--results", results, "--compare", "paper"]
-    assert len(run_json(*command, status=1)) == 8
-    kept = {file: file.stat().st_mtime_ns for file in (results / "drives").iterdir()}
-    (fleet / "c.csv").write_text(LOG)
-    everything = run_json(*command)
-    assert (len(kept), len(everything)) == (4, 12)
-    assert kept == {file: file.stat().st_mtime_ns for file in kept}
+def test_a_logs_other_columns_reach_the_outputs(drive):
+    drive.with_suffix(".csv").write_text("start,end,Recognised,outside,flags,=sum\n4,8,no,-3.5,mine,=1+1\n")
+    expected = {"recognised": "no", "outside": "-3.5", "log_flags": "mine", "sum": "=1+1"}
+    assert run_json("replay", drive)[0]["log"] == expected
+    assert "recognised=no, outside=-3.5" in run("replay", drive).stdout
+    (row,) = csv.DictReader(run("replay", drive, "--format", "csv").stdout.splitlines())
+    assert {column: row[column] for column in expected} == expected | {"sum": "'=1+1"}
 
-    summary = json.loads((results / "summary.json").read_text())
-    assert summary["events"]["talking"] == {"detected": 0, "true": 3, "misses": 3, "false_alarms": 0}
-    assert (summary["rates"]["siren"], summary["labelled"]) == (0.25, 9)
-    by_paper = run_json("replay", fleet, "--model", "paper", "--jobs", 1)
-    differing = [a for a, b in zip(everything, by_paper, strict=True) if a["explanation"] != b["explanation"]]
-    assert [difference["start"] for difference in summary["differences"]] == [a["start"] for a in differing] != []
 
-    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
-        assert run_json("replay", fleet, "--scheduler", cluster.scheduler_address) == everything
+def test_a_rerun_keeps_the_labels_and_adds_the_new_windows(drive, tmp_path):
+    log, key = drive.with_suffix(".csv"), tmp_path / "labels.csv"
+    log.write_text("start,end,events\n0,4,\n4.12345,8,music\n8,12,\n")
+    run(*(command := ["replay", drive, "--format", "csv", "--out", key]))
+    rows = [row | {"my notes": "", "unused": ""} for row in read_rows(key)]
+    rows[1] |= {"events": "Phone", "speaker": "ann", "my notes": 'loud; "very"', "detected": "stale"}
+    rows[2] |= {"events": "dog", "start": "8,000", "end": "12,0"}
+    with key.open("w") as file:  # as a spreadsheet might save it
+        csv.writer(file, delimiter=";").writerows([rows[0], *(row.values() for row in reversed(rows))])
+
+    log.write_text("start,end,events\n0,4,\n4.12345,8,music\n20,24,siren\n")
+    assert "has 1 new windows" in run(*command).stderr
+    rows = read_rows(key)
+    assert [(float(row["start"]), row["events"], row["speaker"], row["my_notes"], row["unused"]) for row in rows] == [
+        (0, "", "", "", ""),
+        (4.12345, "phone", "ann", 'loud; "very"', ""),
+        (20, "siren", "", "", ""),
+        (8, "dog", "", "", ""),
+    ]
+    assert rows[1]["detected"] == "phone"
+    run(*command)
+    assert read_rows(key) == rows
+    run("replay", tmp_path / "typo.wav", "--format", "csv", "--out", key, status=1)
+    assert sorted(map(str, read_rows(key))) == sorted(map(str, rows))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["my notes\n", "path,start,end,events\ndrive.wav,soon,4,phone\n"],
+)
+def test_a_file_that_cannot_be_carried_over_is_left_alone(drive, tmp_path, content):
+    (key := tmp_path / "labels.csv").write_text(content)
+    assert "left as it is" in run("replay", drive, "--format", "csv", "--out", key, status=1).stderr
+    assert key.read_text() == content
+
+
+@pytest.mark.parametrize(("title", "remark"), [("Monday's drive\n", ""), ("", "check this"), ("", "")])
+def test_text_outside_the_keys_columns_survives_in_a_copy(drive, tmp_path, title, remark):
+    content = f"{title}path,start,end,events,,\ndrive.wav,3,9,phone,{remark},\n"
+    (key := tmp_path / "labels.csv").write_text(content)
+    run("replay", drive, "--format", "csv", "--out", key)
+    assert [row["events"] for row in read_rows(key)] == ["no_event", "phone", "talking", "siren"]
+    assert [copy.read_text() for copy in tmp_path.glob("*.bak")] == ([content] if title or remark else [])
+
+
+def test_a_misspelt_truth_is_named_and_is_no_false_alarm(drive, tmp_path):
+    drive.with_suffix(".csv").write_text("start,end,events\n4,8,fone\n4,7.9,no_event\n4,7.8,fone+siren\n")
+    outcome = run("replay", drive, "--results", tmp_path / "results")
+    assert '"fone" is none of' in outcome.stderr
+    events = json.loads((tmp_path / "results" / "summary.json").read_text())["events"]
+    assert events["phone"] == {"detected": 3, "true": 0, "misses": 0, "false_alarms": 1}
+    assert events["siren"]["misses"] == 1

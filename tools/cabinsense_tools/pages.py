@@ -1,6 +1,7 @@
-"""Self-contained HTML pages. Every value is escaped."""
+"""Self-contained HTML pages. Every value is escaped, and only the page's own script may run."""
 
 import base64
+import secrets
 from pathlib import Path
 
 import jinja2
@@ -16,7 +17,9 @@ def data_url(media_type: str, content: bytes) -> str:
 
 
 def write_page(path: Path, template: str, failed: bool, **values: object) -> None:
+    """`failed` says that some inputs are missing from the page, so that an earlier one is kept."""
     loader = jinja2.PackageLoader("cabinsense_tools")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     with writing(path, failed=lambda: failed) as file:
-        file.writelines(pages.get_template(template).generate(**values))
+        file.writelines(pages.get_template(template).generate(nonce=secrets.token_hex(16), **values))

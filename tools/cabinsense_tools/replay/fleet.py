@@ -1,81 +1,95 @@
 """Many drives: on all cores or on a Dask cluster, with each drive's results kept so that a run can resume."""
 
-import hashlib
 import os
-from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager, suppress
-from importlib.metadata import version
-from multiprocessing import get_context
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from cabinsense.errors import CabinsenseError
-from cabinsense_tools.files.logs import logs_beside
-from cabinsense_tools.files.outputs import replacing
+from cabinsense.bundle.reading import checksum, find_bundle
+from cabinsense.detector import Detector
+from cabinsense.errors import BundleError, CabinsenseError
+from cabinsense.service.config import Config
 from cabinsense_tools.progress import progress
 from cabinsense_tools.replay.drive import Job, replay_drive
-from cabinsense_tools.replay.sliding import Replayed
+from cabinsense_tools.replay.stored import DriveResults, read_stored, store, stored_path
+from cabinsense_tools.replay.workers import cluster_workers, local_workers
 
 
-class Outcome(BaseModel):
-    windows: list[Replayed] = []
-    faults: list[str] = []
+@dataclass(frozen=True)
+class _WorkerJob(Job):
+    """A job that means the same in any process: its paths are absolute, and its bundle is known by its content."""
 
-    def items(self) -> list[Replayed | CabinsenseError]:
-        return [*map(CabinsenseError, self.faults), *self.windows]
+    bundle_checksum: str = ""
+
+    @property
+    def detector(self) -> Detector:
+        return _load_detector(self.config.model_dump_json(), self.bundle_checksum)
 
 
-def _run(job: Job) -> Outcome:
-    outcome = Outcome()
+@lru_cache(maxsize=4)
+def _load_detector(config_json: str, bundle_checksum: str) -> Detector:
+    """A cluster's workers outlive a run, and the bundle in a folder may be replaced between two runs."""
+    config = Config.model_validate_json(config_json)
+    detector = Detector.load(config.model, config)
+    if _bundle_checksum(detector) != bundle_checksum:
+        raise BundleError(f"a worker found another bundle at {config.model or detector.name} than this run began with")
+    return detector
+
+
+def _bundle_checksum(detector: Detector) -> str:
+    """The manifest holds the checksums of the bundle's other files."""
+    return checksum(detector.bundle.manifest.model_dump_json().encode())
+
+
+def _for_workers(job: Job, bundle_checksum: str) -> _WorkerJob:
+    model = job.config.model
+    if model and find_bundle(model) == Path(model):  # a folder, and not a shipped bundle's name
+        model = str(Path(model).absolute())
+    windows = job.log.windows and job.log.windows.absolute()
+    changes = {
+        "drive": job.drive.absolute(),
+        "log": replace(job.log, windows=windows, dbc=tuple(path.absolute() for path in job.log.dbc)),
+        "config": job.config.overridden(model=model),
+    }
+    return _WorkerJob(**vars(job) | changes, bundle_checksum=bundle_checksum)
+
+
+def _replay(job: Job) -> DriveResults:
+    results = DriveResults()
     for item in replay_drive(job):
         if isinstance(item, CabinsenseError):
-            outcome.faults.append(str(item))
+            results.faults.append(str(item))
         else:
-            outcome.windows.append(item)
-    return outcome
+            results.windows.append(item)
+    return results
 
 
-def _stored_at(folder: Path, job: Job) -> Path:
-    """Named for all that the results depend on, so that a changed drive, log or bundle is replayed anew."""
-    files = [job.drive, *([job.log.windows] if job.log.windows else logs_beside(job.drive))]
-    stamps = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]
-    causes = repr((job, stamps, job.detector.bundle.manifest, version("cabinsense")))
-    return folder / "drives" / f"{job.drive.stem[:40]}-{hashlib.sha256(causes.encode()).hexdigest()[:20]}.json"
-
-
-@contextmanager
-def _executor(scheduler: str | None, workers: int) -> Iterator[Executor]:
-    if scheduler:
-        from distributed import Client
-
-        with Client(scheduler) as cluster:
-            yield cluster.get_executor(pure=False)
-        return
-    pool = ProcessPoolExecutor(workers, get_context("spawn"))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def run_jobs(jobs: list[Job], folder: Path | None, scheduler: str | None, workers: int | None) -> Iterator[Outcome]:
-    """In the jobs' order. A drive that had faults is tried again by the next run."""
-    paths = [folder and _stored_at(folder, job) for job in jobs]
+def run_jobs(
+    jobs: list[Job], folder: Path | None, scheduler: str | None, processes: int | None
+) -> Generator[DriveResults, None, None]:
+    """In the jobs' order. A drive that had faults is tried again by the next run. Closing this ends the workers."""
+    configs = {job.config.model: job.config for job in jobs}
+    checksums = {model: _bundle_checksum(Detector.load(model, config)) for model, config in configs.items()}
+    sent = [_for_workers(job, checksums[job.config.model]) for job in jobs]
+    paths = [folder and stored_path(folder, job) for job in sent]
     pending = [number for number, path in enumerate(paths) if not (path and path.exists())]
-    with _executor(scheduler, max(1, min(workers or len(os.sched_getaffinity(0)), len(pending)))) as executor:
-        futures = {number: executor.submit(_run, jobs[number]) for number in pending}
+    processes = min(processes or len(os.sched_getaffinity(0)), len(pending)) or 1
+    with cluster_workers(scheduler) if scheduler else local_workers(processes) as workers:
+        futures = {number: workers.executor.submit(_replay, sent[number]) for number in pending}
         for number, path in enumerate(progress(paths, "drives")):
-            outcome = None
-            if number in futures:
-                outcome = futures.pop(number).result()
-            elif path:
-                with suppress(ValueError):  # damaged since
-                    yield Outcome.model_validate_json(path.read_bytes())
-                    continue
-            outcome = outcome or _run(jobs[number])
-            if path and not outcome.faults:
-                with suppress(ValueError), replacing(path) as draft:  # a file name that JSON cannot hold
-                    draft.write_text(outcome.model_dump_json(), encoding="utf-8")
-            yield outcome
+            results = _read_if_whole(path) if path and number not in futures else None
+            if results is None:
+                future = futures.pop(number, None) or workers.executor.submit(_replay, sent[number])
+                results = workers.result(future)
+                if path and not results.faults:
+                    store(path, results)
+            results.name_drive(jobs[number].drive)
+            yield results
+
+
+def _read_if_whole(path: Path) -> DriveResults | None:
+    try:
+        return read_stored(path)
+    except CabinsenseError:
+        return None

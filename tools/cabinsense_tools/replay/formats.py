@@ -2,29 +2,39 @@
 
 import csv
 import io
+import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cabinsense.cli.display import ResultTable, printable
-from cabinsense.result import NO_EVENT, Result
 from cabinsense_tools.files.logs import GUESS_PREFIX
 from cabinsense_tools.files.tables import as_text
+from cabinsense_tools.replay.columns import (
+    KEY_COLUMNS,
+    Cells,
+    answer_cells,
+    answer_columns,
+    decision,
+    given_cells,
+    key_cells,
+)
 from cabinsense_tools.replay.sliding import Replayed
 
-
-def _decision(result: Result) -> str:
-    return ("+".join(result.detected) or NO_EVENT) if result.status == "ok" else result.status
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
 def json_lines(windows: Iterable[Replayed]) -> Iterator[str]:
-    return (result.model_dump_json() for _, result in windows)
+    for entry, result in windows:
+        fields = result.model_dump(mode="json") | {"path": entry.path, "log": given_cells(entry.cells)}
+        yield json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace").decode()
 
 
 def audacity_lines(windows: Iterable[Replayed]) -> Iterator[str]:
-    return (
-        f"{result.start:.6f}\t{result.end:.6f}\t{GUESS_PREFIX}{printable(_decision(result))}" for _, result in windows
-    )
+    """A label holds only events, so that it becomes the truth once a person takes the prefix away."""
+    for _, result in windows:
+        yield f"{result.start:.6f}\t{result.end:.6f}\t{GUESS_PREFIX}{printable(decision(result))}"
 
 
 def table_lines(windows: Iterable[Replayed], targets: list[str], drives: list[Path]) -> Iterator[str]:
@@ -32,24 +42,33 @@ def table_lines(windows: Iterable[Replayed], targets: list[str], drives: list[Pa
     table = ResultTable(targets, width + 19)
     yield table.header()
     for entry, result in windows:
-        yield table.row(f"{entry.path if width else '':{width}}{result.start:8.2f} – {result.end:.2f}", result)
+        name = f"{entry.path if width else '':{width}}{result.start:8.2f} – {result.end:.2f}"
+        yield table.row(name, result) + printable(_log_text(entry.cells))
 
 
-def csv_lines(windows: Iterable[Replayed], targets: list[str], folder: Path | None) -> Iterator[str]:
+def _log_text(cells: Cells) -> str:
+    pairs = ", ".join(f"{name}={text}" for name, text in given_cells(cells).items())
+    return f"  | {pairs}" if pairs else ""
+
+
+def csv_rows(windows: Iterable[Replayed], folder: Path | None) -> list[Cells]:
     """`events` holds only the log's truth. Paths count from `folder`, where the file is going, if that is known."""
-    copied = ["speaker", "id"]
-    header = ["path", "start", "end", "events", *copied, "detected", "explanation", "flags"]
-    yield _csv_line([*header, *(f"score_{target}" for target in targets)])
+    rows = []
     for entry, result in windows:
-        file = entry.file.absolute()
-        path = os.path.relpath(file.resolve(), folder.resolve()) if folder else str(file)
-        texts = ["+".join(sorted(entry.events)), *(entry.cells.get(column, "") for column in copied)]
-        texts += [_decision(result), result.explanation or "", "+".join(result.flags)]
-        scores = [f"{result.events[target].score:.4f}" if result.events else "" for target in targets]
-        yield _csv_line([as_text(path), f"{result.start:.6f}", f"{result.end:.6f}", *map(as_text, texts), *scores])
+        path = os.path.relpath(entry.file.resolve(), folder.resolve()) if folder else str(entry.file.absolute())
+        rows.append(key_cells(entry, path) | answer_cells(result))
+    return rows
+
+
+def csv_lines(rows: list[Cells], targets: list[str], more_columns: Iterable[str] = ()) -> Iterator[str]:
+    used = (column for row in rows for column in row)
+    columns = list(dict.fromkeys([*KEY_COLUMNS, *answer_columns(targets), *more_columns, *used]))
+    yield _csv_line(columns)
+    for row in rows:
+        yield _csv_line([row.get(column, "") for column in columns])
 
 
 def _csv_line(cells: list[str]) -> str:
     line = io.StringIO()
-    csv.writer(line).writerow(cells)
+    csv.writer(line).writerow(cell if _NEGATIVE_NUMBER.fullmatch(cell) else as_text(cell) for cell in cells)
     return line.getvalue().removesuffix("\r\n")

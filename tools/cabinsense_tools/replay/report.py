@@ -1,89 +1,88 @@
-"""One drive as an HTML page."""
+"""Replayed drives as one page, in which the windows can be looked at, heard and labelled."""
 
-import io
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import cycle
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
-from matplotlib import colormaps
-from PIL import Image
-
-from cabinsense.bundle.manifest import FeatureSettings
-from cabinsense.kernels.arrays import Samples
-from cabinsense.kernels.spectrum import band_energies
-from cabinsense.result import Result
-from cabinsense_tools.files.audio import duration, to_opus
+from cabinsense.result import NO_EVENT, Result
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.segments import recordings
-from cabinsense_tools.pages import COLOURS, data_url, write_page
+from cabinsense_tools.pages import COLOURS, write_page
 from cabinsense_tools.progress import progress
+from cabinsense_tools.replay.causes import causes_of
+from cabinsense_tools.replay.columns import Cells, given_cells
+from cabinsense_tools.replay.drive import Job
+from cabinsense_tools.replay.labels import LabelFile
+from cabinsense_tools.replay.media import sound_url, spectrogram_url
 from cabinsense_tools.replay.sliding import Replayed
-from cabinsense_tools.replay.tally import Tally, mistakes
-
-_SPECTRUM = FeatureSettings(bands=72, frame_samples=512, taper="hann", low_hz=100)
-_COLUMNS = 480
-_RANGE_NATS = 12.0  # about 52 dB
-_PALETTE = colormaps["magma"](np.arange(256), bytes=True)[:, :3]
-
-
-@dataclass(frozen=True)
-class Card:
-    number: int
-    entry: Entry
-    result: Result
-    misses: list[str]
-    false_alarms: list[str]
-    spectrogram: str
-    audio: str | None
-
-
-def clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
-
-
-def _spectrogram(samples: Samples) -> str:
-    energies = band_energies(_SPECTRUM, np.pad(samples, (0, _SPECTRUM.frame_samples)))
-    columns = energies[:: -(-len(energies) // _COLUMNS)]
-    shades = np.clip((columns.T[::-1] - np.percentile(columns, 99.5)) / _RANGE_NATS + 1, 0, 1)
-    file = io.BytesIO()
-    Image.fromarray(_PALETTE[(shades * 255).astype(np.uint8)]).save(file, "jpeg", quality=75)
-    return data_url("image/jpeg", file.getvalue())
-
-
-def _sound(samples: Samples) -> str:
-    return data_url("audio/ogg", to_opus(samples))
-
-
-def _cards(windows: list[Replayed], channel: int | None, with_audio: bool) -> Iterator[Card]:
-    results = {id(entry): result for entry, result in windows}
-    heard = progress(recordings([entry for entry, _ in windows], channel), "spectrograms", len(windows))
-    for number, (entry, samples) in enumerate(heard, 1):
-        result = results[id(entry)]
-        audio = _sound(samples) if with_audio else None
-        yield Card(number, entry, result, *mistakes(entry, result), _spectrogram(samples), audio)
+from cabinsense_tools.replay.tally import Tally
 
 
 def write_report(
-    path: Path, drive: Path, windows: list[Replayed], tally: Tally, channel: int | None, with_audio: bool
+    path: Path,
+    job: Job,
+    windows: list[Replayed],
+    tally: Tally,
+    failed: Callable[[Entry], bool | None],
+    labels: LabelFile | None,
+    with_audio: bool,
 ) -> None:
-    length = duration(drive, windows[0][0].raw if windows else None)
-    cards = list(_cards(windows, channel, with_audio))
-    wrong = [card for card in cards if card.misses or card.false_alarms]
+    """`failed` says whether the recogniser failed on a window. templates/replay.js reads what is put together here."""
+    files = {entry.path: entry.file for entry, _ in windows}
+    drive_numbers = {name: number for number, name in enumerate(files)}
+    targets = [] if job.socket else job.detector.targets
+    thresholds = {target.name: target.threshold for target in targets}
+    data = {
+        "events": list(tally.events) or [name for name in job.targets if name != NO_EVENT],
+        "colours": COLOURS,
+        "drives": [
+            {"name": name, "path": str(file.resolve()), "size": file.stat().st_size} for name, file in files.items()
+        ],
+        "windows": [
+            _window(entry, result, thresholds) | {"drive": drive_numbers[entry.path], "failed": failed(entry)}
+            for entry, result in windows
+        ],
+        "otherRows": [list(_placed(row, labels.path.parent).items()) for row in labels.other_rows()] if labels else [],
+    }
     write_page(
         path,
-        "drive.html",
+        "replay.html",
         bool(tally.faults),
-        drive=drive.name,
-        length=length,
+        title=next(iter(files.values())).name if len(files) == 1 else f"{len(files)} drives",
+        model=windows[0][1].model if windows else "",
         tally=tally,
-        cards=cards,
-        wrong=wrong,
-        rest=[card for card in cards if not (card.misses or card.false_alarms)],
-        colours=dict(zip(tally.events, cycle(COLOURS))),
         with_audio=with_audio,
-        clock=clock,
-        found={name: [card for card in cards if name in card.result.detected] for name in tally.events},
+        data=data,
+        media=_media(windows, job, with_audio),
     )
+
+
+def _window(entry: Entry, result: Result, thresholds: dict[str, float]) -> dict[str, object]:
+    events = {name: event for name, event in result.events.items() if name != NO_EVENT}
+    margins = [abs(event.score - thresholds.get(name, 0)) for name, event in events.items()]
+    return {
+        "start": result.start,
+        "end": result.end,
+        "status": result.status,
+        "flags": result.flags,
+        "explanation": result.explanation,
+        "causes": causes_of(result),
+        "command": result.command and result.command.model_dump(),
+        "detected": [[name, events[name].level_db, events[name].spans] for name in result.detected],
+        "scores": [round(event.score, 2) for event in events.values()],
+        "margin": round(min(margins), 3) if margins else None,
+        "cells": list((given_cells(entry.cells) | {"events": "+".join(sorted(entry.events))}).items()),
+    }
+
+
+def _placed(row: Cells, folder: Path) -> Cells:
+    """The browser saves the key wherever it likes, so its paths are absolute."""
+    file = folder / row.get("path", "").replace("\\", "/")
+    return {"path": str(file.resolve()), "start": row.get("start", ""), "end": row.get("end", "")} | given_cells(row)
+
+
+def _media(windows: list[Replayed], job: Job, with_audio: bool) -> Iterator[tuple[int, str, str]]:
+    """Each window's number, spectrogram and sound. They are made as the page is written, and are not kept."""
+    numbers = {id(entry): number for number, (entry, _) in enumerate(windows)}
+    audio = recordings([entry for entry, _ in windows], job.channel)
+    for entry, samples in progress(audio, "spectrograms", len(windows)):
+        yield numbers[id(entry)], spectrogram_url(samples), sound_url(samples) if with_audio else ""

@@ -1,21 +1,30 @@
 """The `replay` command's work: from its options to jobs, and from their results to every output."""
 
-from collections.abc import Iterable, Iterator
+import signal
+import sys
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
 
+from cabinsense.cli.display import printable
 from cabinsense.errors import CabinsenseError
 from cabinsense.service.config import read_config
+from cabinsense_tools.files.decoding import STDIN
 from cabinsense_tools.files.faults import Faults
 from cabinsense_tools.files.logs import find_drives, logs_beside
 from cabinsense_tools.files.options import InputOptions
-from cabinsense_tools.files.outputs import check_outputs, write_text, writing
-from cabinsense_tools.replay import formats
+from cabinsense_tools.files.outputs import check_outputs, refuse_inputs, write_text, writing
+from cabinsense_tools.replay import formats, stored
+from cabinsense_tools.replay.causes import CauseCounter
 from cabinsense_tools.replay.drive import Job, replay_drive
+from cabinsense_tools.replay.labels import LabelFile
 from cabinsense_tools.replay.sliding import Replayed
 from cabinsense_tools.replay.tally import Tally
+
+Outcomes = Generator[Replayed | CabinsenseError, None, None]
 
 
 @dataclass(frozen=True)
@@ -32,19 +41,34 @@ class Request:
     socket_path: Path | None
     real_time: bool
     results: Path | None
+    by: tuple[str, ...]
+    recognised: str | None
     compare: str | None
     jobs: int | None
     scheduler: str | None
 
+    @property
+    def needs_workers(self) -> bool:
+        return bool(self.compare or self.results or self.scheduler)
+
     def check(self, drives: list[Path]) -> None:
-        local = self.model or self.config_path or self.compare or self.results or self.scheduler
+        decides_locally = self.model or self.config_path or self.needs_workers
+        rereads = self.report or self.needs_workers or len(drives) > 1
         for wrong, text in (
-            (len(drives) > 1 and self.report, "--report takes one drive"),
+            (not self.paths and not self.results, "name drives or folders, or stored results with --results"),
+            (not self.paths and (self.compare or self.scheduler), "--compare and --scheduler need drives"),
             (len(drives) > 1 and self.form == "audacity", "Audacity's labels are for one drive"),
+            (
+                STDIN in drives and rereads,
+                "the standard input can be read only once, and by this process; save it first",
+            ),
             (self.with_audio and not self.report, "--with-audio needs --report"),
             (self.real_time and not self.socket_path, "--real-time needs --socket"),
-            (self.socket_path and local, "with --socket, the daemon's own model and configuration decide"),
-            (self.out and self.out == self.report, "--out and --report name one file"),
+            (self.socket_path and decides_locally, "with --socket, the daemon's own model and configuration decide"),
+            (
+                self.out and self.report and self.out.resolve() == self.report.resolve(),
+                "--out and --report name one file",
+            ),
         ):
             if wrong:
                 raise click.UsageError(text)
@@ -53,44 +77,97 @@ class Request:
 def run(request: Request) -> None:
     drives = find_drives(request.paths)
     request.check(drives)
-    logs = [log for drive in drives for log in logs_beside(drive)]
-    summary_path = request.results and request.results / "summary.json"
-    check_outputs(
-        [request.out, request.report, summary_path], [*drives, *logs, request.reading.windows, request.config_path]
-    )
     if request.report:
         from cabinsense_tools.replay.report import write_report  # a missing extra should show before the work
 
     config = read_config(request.config_path).overridden(model=request.model, channel=request.channel)
-    log = request.reading
-    template = Job(
-        drives[0], log, config, bool(request.config_path), not request.compare, request.socket_path, request.real_time
+    job = Job(
+        drive=Path(),
+        log=request.reading,
+        config=config,
+        car_timing=bool(request.config_path),
+        merge=not request.compare,
+        socket=request.socket_path,
+        real_time=request.real_time,
     )
-    targets, tally, kept = template.targets, Tally(drives=len(drives)), list[Replayed]()
+    targets = job.targets
+    tally = Tally()
+    if request.results and not drives:
+        files = stored.newest_stored(request.results, job.detector.name)
+        drives = list(files)
+        request.check(drives)
+        outcomes = _read_stored(files.values())
+    else:
+        outcomes = _replay(request, [replace(job, drive=drive) for drive in drives], tally)
+    summary_path = request.results / stored.SUMMARY if request.results and request.paths else None
+    labels = _check_outputs(request, drives, summary_path)
+    causes = CauseCounter(request.by, request.recognised)
+    reported: list[Replayed] = []
 
-    with Faults() as faults:
+    def counted(windows: Iterable[Replayed]) -> Iterator[Replayed]:
+        for entry, result in windows:
+            entry = labels.labelled(entry) if labels else entry
+            tally.add(entry, result)
+            causes.add(entry, result)
+            if request.report:
+                reported.append((entry, result))
+            yield entry, result
 
-        def counted() -> Iterator[Replayed]:
-            for window in faults.report_errors(
-                _replay(request, [replace(template, drive=drive) for drive in drives], tally)
-            ):
-                tally.add(*window)
-                kept.extend([window] if request.report else [])
-                yield window
-
-        _emit(_lines(request, counted(), targets, drives), request.out, faults)
-        tally.faults = faults.count
-        if len(drives) > 1 or request.compare or request.results:
+    with _exit_on_sigterm(), Faults() as faults, closing(outcomes):
+        lines = _lines(request, counted(faults.report_errors(outcomes)), targets, drives, labels)
+        _write_lines(lines, request.out, faults, labels)
+        tally.drives, tally.faults = len(drives), faults.count
+        tally.causes, tally.splits = causes.overall(), causes.splits()
+        for warning in tally.warnings():
+            click.echo(f"warning: {printable(warning)}", err=True)
+        for error in causes.errors():
+            faults.report(error)
+        if len(drives) > 1 or request.compare or request.results or request.by or request.recognised:
             click.echo(f"\n{tally.text()}", err=request.form != "table" and not request.out)
         if summary_path:
-            write_text(summary_path, tally.model_dump_json(indent=1) + "\n", failed=lambda: faults.count)
-        if request.report and (kept or not faults.count):
-            write_report(request.report, drives[0], kept, tally, template.channel, request.with_audio)
+            _write_summary(summary_path, tally)
+        if request.report and (reported or not tally.faults):
+            write_report(request.report, job, reported, tally, causes.failed, labels, request.with_audio)
 
 
-def _replay(request: Request, jobs: list[Job], tally: Tally) -> Iterator[Replayed | CabinsenseError]:
-    in_pool = len(jobs) > 1 and request.jobs != 1 and not request.socket_path
-    if not (in_pool or request.results or request.scheduler or request.compare):
+@contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
+    """Leave through the `with` blocks, which remove drafts and end workers."""
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _check_outputs(request: Request, drives: list[Path], summary_path: Path | None) -> LabelFile | None:
+    """Returns the file of `--out` if it is a key that a person has worked on."""
+    logs = [log for drive in drives for log in logs_beside(drive)]
+    inputs = [*drives, *logs, request.reading.windows, *request.reading.dbc, request.config_path]
+    refuse_inputs([request.out, request.report, summary_path], inputs)
+    check_outputs([request.report])
+    if summary_path and not stored.is_summary_of_0_2(summary_path):
+        check_outputs([summary_path])
+    try:
+        check_outputs([request.out])
+    except CabinsenseError as refusal:
+        if not (request.form == "csv" and request.out and request.out.is_file()):
+            raise
+        try:
+            return LabelFile(request.out)
+        except CabinsenseError as error:
+            raise CabinsenseError(f"cannot add to {request.out}, which is left as it is: {error}") from refusal
+    return None
+
+
+def _read_stored(files: Iterable[Path]) -> Outcomes:
+    for file in files:
+        yield from stored.read_stored(file).windows
+
+
+def _replay(request: Request, jobs: list[Job], tally: Tally) -> Outcomes:
+    in_parallel = len(jobs) > 1 and request.jobs != 1 and not request.socket_path
+    if not (in_parallel or request.needs_workers):
         for job in jobs:
             yield from replay_drive(job)
         return
@@ -98,30 +175,50 @@ def _replay(request: Request, jobs: list[Job], tally: Tally) -> Iterator[Replaye
 
     if request.compare:
         other = jobs[0].config.overridden(model=request.compare)
-        replace(jobs[0], config=other).detector  # noqa: B018 (a bad bundle is one error, not one for each drive)
         jobs = [twin for job in jobs for twin in (job, replace(job, config=other))]
-    outcomes = run_jobs(jobs, request.results, request.scheduler, request.jobs)
-    for outcome in outcomes:
-        yield from outcome.items()
-        if request.compare:
-            others = {entry.span: result for entry, result in next(outcomes).windows}
-            for entry, result in outcome.windows:
-                if entry.span in others:
-                    tally.compare(entry, result, others[entry.span])
+    with closing(run_jobs(jobs, request.results, request.scheduler, request.jobs)) as drives:
+        for drive in drives:
+            yield from map(CabinsenseError, drive.faults)
+            yield from drive.windows
+            if request.compare:
+                compared = next(drives)
+                yield from (CabinsenseError(fault) for fault in compared.faults if fault not in drive.faults)
+                others = {entry.span: result for entry, result in compared.windows}
+                for entry, result in drive.windows:
+                    if entry.span in others:
+                        tally.compare(entry, result, others[entry.span])
 
 
-def _lines(request: Request, windows: Iterable[Replayed], targets: list[str], drives: list[Path]) -> Iterator[str]:
+def _lines(
+    request: Request, windows: Iterable[Replayed], targets: list[str], drives: list[Path], labels: LabelFile | None
+) -> Iterator[str]:
     if request.form == "table":
         return formats.table_lines(windows, targets, drives)
-    if request.form == "csv":
-        return formats.csv_lines(windows, targets, request.out and request.out.parent)
-    return formats.json_lines(windows) if request.form == "json" else formats.audacity_lines(windows)
+    if request.form == "json":
+        return formats.json_lines(windows)
+    if request.form == "audacity":
+        return formats.audacity_lines(windows)
+    rows = formats.csv_rows(windows, request.out and request.out.parent)
+    if labels:
+        return formats.csv_lines(rows + labels.other_rows(), targets, labels.columns)
+    return formats.csv_lines(rows, targets)
 
 
-def _emit(lines: Iterable[str], out: Path | None, faults: Faults) -> None:
+def _write_lines(lines: Iterable[str], out: Path | None, faults: Faults, labels: LabelFile | None) -> None:
     if not out:
         for line in lines:
             click.echo(line)
         return
-    with writing(out, failed=lambda: faults.count) as file:
+    # A key keeps all its rows, so it loses nothing if some drives failed.
+    with writing(out, merged=bool(labels), failed=lambda: faults.count and not labels) as file:
         file.writelines(f"{line}\n" for line in lines)
+        if labels and (copy := labels.prepare_to_replace()):
+            click.echo(printable(f"{out} had text outside its columns, which is kept in {copy}"), err=True)
+    if labels:
+        click.echo(printable(f"{out} keeps its labels, and has {labels.added} new windows"), err=True)
+
+
+def _write_summary(path: Path, tally: Tally) -> None:
+    if stored.is_summary_of_0_2(path) and not tally.faults:
+        path.write_bytes(b"")  # an empty file may be replaced
+    write_text(path, tally.model_dump_json(indent=1) + "\n", failed=lambda: tally.faults)

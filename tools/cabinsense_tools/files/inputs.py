@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from cabinsense.errors import CabinsenseError
+from cabinsense_tools.files.drives import TABLE_SUFFIXES, find_drives, find_log
 from cabinsense_tools.files.keys import Entry, read_key
-from cabinsense_tools.files.logs import LOG_SUFFIXES, find_drives, find_log, read_log
+from cabinsense_tools.files.logs import read_log
 from cabinsense_tools.files.options import InputOptions
 
 
@@ -15,8 +16,8 @@ def read_windows(
     """Audio with no log beside it is one unlabelled window, named from the folder that was given."""
     options = options or InputOptions()
     for path in paths:
-        if path.suffix.lower() in LOG_SUFFIXES:
-            yield from read_key(path, blind=True)
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            yield from read_key(path, blind=True, options=options)
             continue
         for drive in find_drives([path]):
             if log := find_log(drive, options):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cabinsense.result import NO_EVENT, Result, Span
-from cabinsense_tools.files.options import RawFormat
+from cabinsense_tools.files.options import InputOptions, RawFormat
 from cabinsense_tools.files.tables import Row, Table, TableError, name_of, read_table
 
 Truth = NDArray[np.bool_]  # (windows, targets)
@@ -53,11 +53,16 @@ class Entry:
         return self.cells.get("speaker") or self.path
 
 
-def parse_events(table: Table, row: Row) -> frozenset[str]:
-    events = frozenset(name_of(part) for part in re.split("[+,;]", row["events"]) if part.strip())
+def parse_events(cells: dict[str, str], origin: str) -> frozenset[str]:
+    events = frozenset(name_of(part) for part in re.split("[+,;]", cells.get("events", "")) if part.strip())
     if NO_EVENT in events and len(events) > 1:
-        raise table.error(row, f"{NO_EVENT} cannot be joined with an event")
+        raise TableError(f"{origin}: {NO_EVENT} cannot be joined with an event")
     return events
+
+
+def says_no_event(table: Table, row: Row) -> bool:
+    """DCASE lists a file without events by its name alone. Anywhere else, a blank means unlabelled."""
+    return table.is_dcase and bool(row["path"]) and not (row["start"] or row["end"] or row["events"])
 
 
 def parse_span(table: Table, row: Row) -> Span:
@@ -67,18 +72,22 @@ def parse_span(table: Table, row: Row) -> Span:
     return start, end
 
 
-def read_key(path: Path, blind: bool = False) -> list[Entry]:
+def read_key(path: Path, blind: bool = False, options: InputOptions | None = None) -> list[Entry]:
     """A table with `path` and, unless `blind`, `events`. With `start` and `end`, windows are parts of files."""
     table = read_table(path, ("path",) if blind else ("path", "events"))
+    options = options or InputOptions()
     entries: dict[str, Entry] = {}
     folder, labels = path.parent, dict[str, frozenset[str]]()
     for row in table.rows:
         if not row["path"]:
             raise table.error(row, "the path is blank")
         span = parse_span(table, row) if row["start"] or row["end"] else None
+        if "start" in table.columns and says_no_event(table, row):
+            row.cells["events"] = NO_EVENT
         if row["events"] not in labels:
-            labels[row["events"]] = parse_events(table, row)
-        entry = Entry(folder, row["path"], span, labels[row["events"]], row.cells, f"{path} line {row.line}")
+            labels[row["events"]] = parse_events(row.cells, table.origin(row))
+        raw = options.raw and options.raw_format_of(table.file(row))
+        entry = Entry(folder, row["path"], span, labels[row["events"]], row.cells, table.origin(row), raw=raw)
         if (first := entries.setdefault(entry.segment, entry)) is not entry:
             raise table.error(row, f"{entry.segment} was already listed, in {first.origin}")
     if not entries:

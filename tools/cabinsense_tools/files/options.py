@@ -1,13 +1,14 @@
 """The options that say how recordings and their logs are read, shared by the commands that read them."""
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
+
+from cabinsense_tools.files.times import parse_time
 
 Command = Callable[..., None]
 
@@ -40,20 +41,23 @@ class RawFormat:
 class InputOptions:
     windows: Path | None = None  # instead of the log beside the drive
     button: str | None = None
-    clock_offset: float | None = None  # the log's time at the recording's first sample
+    clock_offset: float | Literal["auto"] | None = None  # the log's time at the recording's first sample
     dbc: tuple[Path, ...] = ()
     raw: RawFormat | None = None
+    signals: tuple[str, ...] = ()  # of a bus log, to go with each window; all by default
+    can_channel: str | None = None
+    verdict: str | None = None  # the signal that says whether a command was recognised, if it has an unusual name
 
     def raw_format_of(self, path: Path) -> RawFormat | None:
         """A folder may hold both kinds, and a file with a header must not be read as bare samples."""
         return None if path.suffix.lower() in CONTAINER_SUFFIXES else self.raw
 
 
-def _clock_offset(text: str) -> float:
-    seconds = float(text)
-    if not math.isfinite(seconds):
-        raise ValueError("it must be a number of seconds")
-    return seconds
+def _clock_offset(text: str) -> float | str:
+    try:
+        return text if text == "auto" else parse_time(text)
+    except ValueError:
+        raise ValueError("it must be seconds, hh:mm:ss, a time in ISO 8601, or auto") from None
 
 
 raw_option = click.option(
@@ -62,8 +66,12 @@ raw_option = click.option(
 _OPTIONS = (
     click.option("--windows", type=Path, metavar="LOG", help="The log of presses, if it is not beside the drive."),
     click.option("--dbc", type=Path, multiple=True, metavar="FILE", help="The database that decodes a CAN log."),
-    click.option("--button", metavar="SIGNAL", help="The button's signal in a bus log."),
-    click.option("--clock-offset", type=_clock_offset, metavar="TIME", help="The log's time when the audio starts."),
+    click.option("--can-channel", metavar="NAME", help="The bus to use, if a CAN log holds several."),
+    click.option("--button", metavar="SIGNAL[=VALUE]", help="The button's signal in a bus log."),
+    click.option("--signal", "signals", multiple=True, metavar="NAME", help="Keep only these of a bus log's signals."),
+    click.option(
+        "--clock-offset", type=_clock_offset, metavar="TIME", help="The log's time when the audio starts, or auto."
+    ),
     raw_option,
 )
 
@@ -73,7 +81,8 @@ def input_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
-        reading = InputOptions(**{field.name: arguments.pop(field.name) for field in fields(InputOptions)})
+        names = [field.name for field in fields(InputOptions) if field.name in arguments]
+        reading = InputOptions(**{name: arguments.pop(name) for name in names})
         command(reading=reading, **arguments)
 
     return functools.reduce(lambda result, option: option(result), reversed(_OPTIONS), with_options)

@@ -13,8 +13,9 @@ from cabinsense.result import Result
 from cabinsense.service.config import Config
 from cabinsense_tools.files.audio import to_pcm
 from cabinsense_tools.files.decoding import Block
+from cabinsense_tools.files.drives import find_log
 from cabinsense_tools.files.keys import Entry
-from cabinsense_tools.files.logs import find_log, read_log
+from cabinsense_tools.files.logs import read_log
 from cabinsense_tools.files.options import InputOptions
 from cabinsense_tools.files.segments import Cuts, OpenSink, SomeSink, cut_entries, score_cuts, window_opener
 from cabinsense_tools.replay.sliding import Replayed, merged, sliding_cuts
@@ -61,7 +62,7 @@ def replay_drive(job: Job) -> Iterator[Replayed | CabinsenseError]:
             yield from merged(results) if job.merge else results
             return
         entries = []
-        for entry in read_log(job.drive, log, job.log, job.targets):
+        for entry in read_log(job.drive, log, job.log, job.targets, job.channel):
             if isinstance(entry, CabinsenseError):
                 yield entry
             else:

@@ -30,7 +30,7 @@ class LabelFile:
         self._rows_at = defaultdict[tuple[Path, int, int], deque[Row]](deque)
         self.added = 0
         for row in table.rows:
-            parse_events(table, row)
+            parse_events(row.cells, table.origin(row))
             if row["start"] or row["end"]:
                 self._rows_at[self._place(table.file(row), parse_span(table, row))].append(row)
 
@@ -52,7 +52,7 @@ class LabelFile:
             self.added += 1
             return entry
         row = self._unmatched.pop(rows.popleft().line)
-        events = parse_events(self._table, row)
+        events = parse_events(row.cells, self._table.origin(row))
         cells = given_cells(entry.cells) | given_cells(row.cells)
         origin = f"{self.path} line {row.line}" if events else entry.origin
         return replace(entry, events=events or entry.events, cells=cells, origin=origin)

@@ -13,8 +13,8 @@ from cabinsense.cli.display import printable
 from cabinsense.errors import CabinsenseError
 from cabinsense.service.config import read_config
 from cabinsense_tools.files.decoding import STDIN
+from cabinsense_tools.files.drives import find_drives, logs_beside
 from cabinsense_tools.files.faults import Faults
-from cabinsense_tools.files.logs import find_drives, logs_beside
 from cabinsense_tools.files.options import InputOptions
 from cabinsense_tools.files.outputs import check_outputs, refuse_inputs, write_text, writing
 from cabinsense_tools.replay import formats, stored
@@ -83,7 +83,7 @@ def run(request: Request) -> None:
     config = read_config(request.config_path).overridden(model=request.model, channel=request.channel)
     job = Job(
         drive=Path(),
-        log=request.reading,
+        log=replace(request.reading, verdict=request.recognised),
         config=config,
         car_timing=bool(request.config_path),
         merge=not request.compare,

@@ -11,7 +11,7 @@ from typing import Self
 from pydantic import BaseModel, model_validator
 
 from cabinsense.errors import CabinsenseError
-from cabinsense_tools.files.logs import logs_beside
+from cabinsense_tools.files.drives import logs_beside
 from cabinsense_tools.files.outputs import replacing
 from cabinsense_tools.replay.drive import Job
 from cabinsense_tools.replay.sliding import Replayed

@@ -96,7 +96,7 @@ def test_a_wide_table_with_iso_times_gives_the_same(tmp_path):
     for time, signal, value in CHANGES:
         moment = datetime.fromisoformat("2026-03-01T09:59:00+01:00") + timedelta(seconds=time - 100)
         rows.append(";".join([moment.isoformat(), *(str(value) if name == signal else "" for name in signals)]))
-    (log := tmp_path / "bus.csv").write_text("\n".join(["Timestamp;" + ";".join(signals), *rows]))
+    (log := tmp_path / "bus.csv").write_text("\n".join(["Timestamp;" + ";".join(signals), "[s];;[km/h];", *rows]))
     assert read(log, clock_offset=parse_time("2026-03-01 08:59:00Z")) == WINDOWS
 
 
@@ -123,7 +123,15 @@ def test_a_can_log_that_is_cut_short_or_holds_two_buses_says_so(tmp_path):
 
 
 def test_the_buttons_faults_are_named(tmp_path):
-    states = [(165.5, "released"), (101.5, "1"), (103, "1"), (104.25, "0"), (162, "0x1"), (170, "on"), (171, "half")]
+    states = [
+        (165.5, "released"),
+        (101.5, "1"),
+        (103, "1E+00"),
+        (104.25, "0"),
+        (162, "0x1"),
+        (170, "on"),
+        (171, "half"),
+    ]
     log = long_table(tmp_path, [(102, "speed", 88), *((time, "PTT", value) for time, value in states)])
     bad_value, unreleased, *windows = read(log)
     assert [span for span, *_ in windows] == [(1.5, 4.25), (62, 65.5)]
@@ -162,4 +170,5 @@ def test_the_clock_offset_is_found_from_speech_or_refused(tmp_path):
 
     found = run_json(*replay_arguments([-300, -41, *starts, 500]))
     assert [result["start"] for result in found] == pytest.approx(starts, abs=0.3)
+    assert "try --clock-offset auto" in run(*replay_arguments(starts)[:-2], status=1).stderr
     assert "cannot find the clock offset" in run(*replay_arguments([3, 12, 33, 41, 66, 74, 101]), status=1).stderr

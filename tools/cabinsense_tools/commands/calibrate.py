@@ -40,7 +40,9 @@ def calibrate(
     new_events = {name_of(name): phrase or None for name, _, phrase in (event.partition("=") for event in add)}
     with Faults() as faults:
         entries = list(
-            faults.report_errors(read_windows(inputs, [*(t.name for t in detector.targets), *new_events], reading))
+            faults.report_errors(
+                read_windows(inputs, [*(t.name for t in detector.targets), *new_events], reading, channel)
+            )
         )
         labelled = [entry for entry in entries if entry.events]
         if len(labelled) < len(entries):

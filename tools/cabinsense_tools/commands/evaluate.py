@@ -48,7 +48,7 @@ def evaluate(
         check_outputs([*trial_files, out / SUMMARY, out / REPORT], [*inputs, config_path])
     with Faults() as faults:
         targets = {target.name for detector in detectors for target in detector.targets}
-        entries = list(faults.report_errors(read_windows(inputs, targets, reading)))
+        entries = list(faults.report_errors(read_windows(inputs, targets, reading, channel)))
         blind = not any(entry.events for entry in entries)
         if blind and not out:
             raise CabinsenseError("no window has true events; to write trials for a blind submission, give --out")

@@ -20,10 +20,10 @@ from cabinsense_tools.files.tables import Row, Table, TableError, column_name, n
 
 MAX_SIGNALS = 64  # that go with each window unasked; a car's database has thousands
 MAX_ERRORS = 20
+OUTCOME_COLUMNS = ("recognised", "recognized")
 OUTCOME_SECONDS = 10.0  # after the release, within which a recogniser's verdict still belongs to the press
 
 _CYCLE_SECONDS = 0.25  # reports of one state that come closer than this are kept as one
-_VERDICTS = ("recognised", "recognized")
 _OF_ONE_ROW = {"id", "events", "label", "note", "notes", "comment"}  # never carried on to a later press
 _NOT_SIGNALS = {"", "time", "path", "start", "end", *_OF_ONE_ROW}
 _BLANKS = {"", "nan", "NaN", "NA", "N/A", "#N/A", "null", "NULL"}
@@ -88,6 +88,19 @@ class BusTable:
 
 
 def read_presses(log: BusLog, options: InputOptions) -> Iterator[Press | TableError]:
+    """The errors, each once, and then the presses in order of time."""
+    reported = set()
+    for item in _read_presses(log, options):
+        if isinstance(item, TableError):
+            if str(item) in reported:
+                continue
+            reported.add(str(item))
+            if len(reported) > MAX_ERRORS:
+                raise TableError(f"{log.path} has more than {MAX_ERRORS} bad rows, so it is not used")
+        yield item
+
+
+def _read_presses(log: BusLog, options: InputOptions) -> Iterator[Press | TableError]:
     presses = []
     button = options.button or _only_signal(log)
     for press in _presses(log, button):
@@ -95,10 +108,10 @@ def read_presses(log: BusLog, options: InputOptions) -> Iterator[Press | TableEr
             yield press
         else:
             presses.append(press)
-    outcomes = log.signals & {*_VERDICTS, signal_name(options.verdict or "recognised")}
+    outcomes = log.signals & {*OUTCOME_COLUMNS, signal_name(options.verdict or "recognised")}
     signals = (_signals_to_keep(log, options) | outcomes) - {signal_name(button.partition("=")[0])}
     if presses and signals:
-        _add_signals(log, presses, signals, outcomes)
+        yield from _add_signals(log, presses, signals, outcomes)
     yield from presses
 
 
@@ -121,15 +134,16 @@ def _only_signal(log: BusLog) -> str:
 def _is_pressed(value: str, pressed_value: str) -> bool | None:
     """A CAN value with a name comes as `name=number`."""
     spellings = [name_of(part) for part in value.split("=")]
+    number = value.rpartition("=")[2].lower().replace(",", ".")
     if pressed_value:
         return name_of(pressed_value) in spellings
     if spellings[0] in _STATES:
         return _STATES[spellings[0]]
     if len(spellings) > 1 and re.search("sna|error|fault|init|invalid|not_?avail", spellings[0]):
         return False
-    if re.fullmatch(r"0x[0-9a-f]+|\d+([.,]\d*)?", spellings[-1]):
-        return bool(re.search("[1-9a-f]", spellings[-1]))
-    return None
+    if re.fullmatch(r"0x[0-9a-f]+", number):
+        return int(number, 16) != 0
+    return float(number) != 0 if re.fullmatch(r"\d+(\.\d*)?(e[+-]?\d+)?", number) else None
 
 
 def _button_states(log: BusLog, button: str) -> Iterator[tuple[Update, bool] | TableError]:
@@ -157,14 +171,12 @@ def _button_states(log: BusLog, button: str) -> Iterator[tuple[Update, bool] | T
 
 
 def _presses(log: BusLog, button: str) -> Iterator[Press | TableError]:
-    states, errors = [], 0
+    states = []
     for state in _button_states(log, button):
-        if not isinstance(state, TableError):
-            states.append(state)
-        elif (errors := errors + 1) > MAX_ERRORS:
-            raise TableError(f"{log.path} has more than {MAX_ERRORS} bad rows, so it is not used")
-        else:
+        if isinstance(state, TableError):
             yield state
+        else:
+            states.append(state)
     down: Update | None = None
     for update, pressed in sorted(states, key=lambda state: state[0].time):
         if pressed and not down:
@@ -187,7 +199,7 @@ def _signals_to_keep(log: BusLog, options: InputOptions) -> set[str]:
     return named
 
 
-def _add_signals(log: BusLog, presses: list[Press], signals: set[str], outcomes: set[str]) -> None:
+def _add_signals(log: BusLog, presses: list[Press], signals: set[str], outcomes: set[str]) -> Iterator[TableError]:
     """A signal's value when the button went down. A recogniser's verdict comes later, so it is the last one after."""
     starts = [press.start for press in presses]
     # Slot n is the time up to and including the start of press n, since the start of the one before.
@@ -195,7 +207,8 @@ def _add_signals(log: BusLog, presses: list[Press], signals: set[str], outcomes:
     verdicts: list[dict[str, tuple[float, str]]] = [{} for _ in presses]
     for update in log.updates(signals):
         if isinstance(update, TableError):
-            continue  # a value that cannot be placed in time is left out
+            yield update
+            continue
         time, slot = update.time, bisect_left(starts, update.time)
         for name, value in update.values.items():
             if name not in outcomes:

@@ -11,7 +11,7 @@ from cabinsense_tools.files.options import InputOptions
 
 
 def read_windows(
-    paths: Collection[Path], targets: Collection[str], options: InputOptions | None = None
+    paths: Collection[Path], targets: Collection[str], options: InputOptions | None = None, channel: int | None = None
 ) -> Iterator[Entry | CabinsenseError]:
     """Audio with no log beside it is one unlabelled window, named from the folder that was given."""
     options = options or InputOptions()
@@ -21,7 +21,7 @@ def read_windows(
             continue
         for drive in find_drives([path]):
             if log := find_log(drive, options):
-                yield from read_log(drive, log, options, targets)
+                yield from read_log(drive, log, options, targets, channel)
             else:
                 folder = path if path.is_dir() else Path()
                 yield Entry(

@@ -24,6 +24,10 @@ class DamageNotice(AudioError):
     """Names a gap in a file. Each window that the gap touches gets an error of its own."""
 
 
+class OutsideError(AudioError):
+    """A window that begins before its file does, or ends after it."""
+
+
 class Sink(Protocol):
     def push(self, chunk: Block, /) -> None: ...
 
@@ -74,13 +78,13 @@ def _bounds(entry: Entry, rate: int) -> tuple[int, int]:
 
 
 def _named(entry: Entry, error: AudioError) -> AudioError:
-    return AudioError(f"{entry.origin or entry.segment if entry.span else entry.file}: {error}")
+    return type(error)(f"{entry.origin or entry.segment if entry.span else entry.file}: {error}")
 
 
 def _past_the_end(entry: Entry, length: float) -> AudioError | None:
     if not entry.span or (entry.span[0] < length and entry.span[1] <= length + _OVERHANG_SECONDS):
         return None
-    return AudioError(f"the window ends at {entry.span[1]:g} s, but {entry.file.name} is {length:.1f} s long")
+    return OutsideError(f"the window ends at {entry.span[1]:g} s, but {entry.file.name} is {length:.1f} s long")
 
 
 def _cut_file(audio: Decoder, entries: list[Entry], open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
@@ -88,7 +92,9 @@ def _cut_file(audio: Decoder, entries: list[Entry], open_sink: OpenSink[SomeSink
     waiting: deque[tuple[int, int, Entry]] = deque()
     for entry in sorted(entries, key=lambda entry: _bounds(entry, audio.rate)):
         if entry.span and entry.span[0] < -_OVERHANG_SECONDS:
-            yield _named(entry, AudioError(f"the window starts at {entry.span[0]:g} s, before {entry.file.name} does"))
+            yield _named(
+                entry, OutsideError(f"the window starts at {entry.span[0]:g} s, before {entry.file.name} does")
+            )
         else:
             waiting.append((*_bounds(entry, audio.rate), entry))
     if not waiting:

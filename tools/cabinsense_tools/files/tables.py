@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,9 +26,10 @@ _SYNONYMS |= dict.fromkeys(["timestamp", "timestamps", "time_stamp"], "time")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED = re.compile(r"-?\d{1,3}([., '\u00a0\u202f])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
+_GROUPED = re.compile(r"-?\d{1,3}([., '])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _DECIMAL = re.compile(r"-?[\d:]+([.,])\d+")
-_HEADLESS_ROW = re.compile(r"\s*($|-?[\d.,:]+ *\t)")
+_HEADLESS_ROW = re.compile(r'\s*($|"?-?[\d.,:]+(E[+-]\d+)?"? *\t)')
+_UNIT_OF_TIME = re.compile(r"[(\[]?(s|sec|seconds)[)\]]?")
 
 Headers = Sequence[Sequence[str]]
 
@@ -60,7 +62,7 @@ class Table:
         return self.path.parent / row["path"].replace("\\", "/")
 
     def seconds(self, row: Row, column: str) -> float:
-        text = row[column].removesuffix("s").strip()
+        text = unicodedata.normalize("NFKC", row[column]).removesuffix("s").strip()
         if _MAYBE_THOUSANDS.fullmatch(text) and text[-4] not in self._decimal_marks:
             raise self.error(row, f'{column} "{text}" may be a decimal or thousands; write it without grouping')
         if grouped := _GROUPED.fullmatch(text):
@@ -74,11 +76,11 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """What this table's unmistakable times use; failing that, what its separator suggests."""
-        if not self.separator:
-            return {"."}  # a workbook holds numbers, not their spelling
         times = (row[column] for row in self.rows for column in ("start", "end", "time"))
         unmistakable = (text for text in times if not _MAYBE_THOUSANDS.fullmatch(text))
         marks = {match[1] for text in unmistakable if (match := _DECIMAL.fullmatch(text))}
+        if not self.separator:
+            marks.add(".")  # as a workbook's numbers are spelt here
         return marks or ({".", ","} if self.separator == ";" else {"."})
 
 
@@ -92,7 +94,7 @@ class _Header:
 
 def name_of(text: str) -> str:
     """The one spelling of a column's or an event's name."""
-    return re.sub(r"[\s_-]+", "_", text.strip().lower())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", text).strip().lower().removesuffix("."))
 
 
 def column_name(text: str) -> str:
@@ -147,7 +149,8 @@ def _rows(table: Table, header: _Header, columns: list[str]) -> Iterator[Row]:
             row = Row(line, dict(zip(columns, cells, strict=False)))
             if header.line and any(cells[len(columns) :]):
                 raise table.error(row, f'more cells than columns; quote any cell that holds "{header.separator}"')
-            yield row
+            if not (line == header.line + 1 and _UNIT_OF_TIME.fullmatch(row["time"] or row["start"])):
+                yield row
 
 
 def _cell_value(cell: str) -> str:
@@ -171,7 +174,8 @@ def _text_header(sheet: TextSheet, headers: Headers, headless: Sequence[str]) ->
                 candidates.append(_Header(line, cells, separator, partial(sheet.records, separator, line, quoted=True)))
     header = _best_header(candidates, headers)
     if headless and _HEADLESS_ROW.match("".join(lines)) and (not header or _HEADLESS_ROW.match(lines[header.line - 1])):
-        return _Header(0, list(headless), "\t", partial(sheet.records, "\t", 0, quoted=False))
+        is_quoted = "".join(lines[:1]).startswith('"')  # to Audacity, a quote is part of the label
+        return _Header(0, list(headless), "\t", partial(sheet.records, "\t", 0, quoted=is_quoted))
     return header
 
 

@@ -10,11 +10,11 @@ from pydantic import BaseModel
 from cabinsense.errors import CabinsenseError
 from cabinsense.result import Result
 from cabinsense_tools.evaluation.field import NO_CAUSE
+from cabinsense_tools.files.bus import OUTCOME_COLUMNS
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.tables import column_name, name_of
 
 ALL = "all"
-_OUTCOME_COLUMNS = ("recognised", "recognized")
 _SUCCESS = ("yes", "true", "1", "y", "ok", "success", "recognised", "recognized")
 _FAILURE = ("no", "false", "0", "n", "fail", "failed", "failure", "not_recognised", "not_recognized")
 _MOST_VALUES = 8  # a column of numbers with more is split into ranges
@@ -46,7 +46,7 @@ def causes_of(result: Result) -> list[str]:
 
 class CauseCounter:
     def __init__(self, by: Sequence[str] = (), outcome_column: str | None = None) -> None:
-        self._outcome_columns = (column_name(outcome_column),) if outcome_column else _OUTCOME_COLUMNS
+        self._outcome_columns = (column_name(outcome_column),) if outcome_column else OUTCOME_COLUMNS
         self._splits = {column_name(column): defaultdict[str, Counter[_Kind]](Counter) for column in by}
         self._required = [*self._splits, *self._outcome_columns] if outcome_column else list(self._splits)
         self._kinds = Counter[_Kind]()

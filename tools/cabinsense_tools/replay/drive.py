@@ -17,7 +17,15 @@ from cabinsense_tools.files.drives import find_log
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.logs import read_log
 from cabinsense_tools.files.options import InputOptions
-from cabinsense_tools.files.segments import Cuts, OpenSink, SomeSink, cut_entries, score_cuts, window_opener
+from cabinsense_tools.files.segments import (
+    Cuts,
+    OpenSink,
+    OutsideError,
+    SomeSink,
+    cut_entries,
+    score_cuts,
+    window_opener,
+)
 from cabinsense_tools.replay.sliding import Replayed, merged, sliding_cuts
 
 _REAL_TIME_CHUNK_SECONDS = 0.02
@@ -69,7 +77,12 @@ def replay_drive(job: Job) -> Iterator[Replayed | CabinsenseError]:
                 entries.append(_as_the_car_hears(entry, job.config) if job.car_timing else entry)
         if not entries:
             raise CabinsenseError(f"{log} gives no windows; without a log, all of {job.drive.name} is searched")
-        yield from _results(job, entries)
+        outside = 0
+        for item in _results(job, entries):
+            outside += isinstance(item, OutsideError)
+            yield item
+        if 2 * outside > len(entries) and job.log.clock_offset != "auto":
+            raise CabinsenseError(f"most windows of {log} lie outside {job.drive.name}; try --clock-offset auto")
     except CabinsenseError as error:
         yield error
 

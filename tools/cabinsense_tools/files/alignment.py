@@ -23,6 +23,7 @@ _RISE_DB = (2.0, 8.0)  # over the background: below the first is no speech, and 
 _FLANK_SECONDS = 1.0  # before and after a press, where speech counts against the match
 _PEAK_SECONDS = 3.0  # offsets this close are the same match
 _RIVAL_SHARE = 0.7  # of the best match; if another offset reaches it, the answer would be a guess
+_CHANCE_DEVIATIONS = 5.0  # by which the match must exceed what as many presses get at random times
 _PLATEAU_SHARE = 0.9
 
 Curve = NDArray[np.float64]  # one value for each step
@@ -49,7 +50,10 @@ def find_clock_offset(
     middle = float(near[match[near] >= _PLATEAU_SHARE * match[best]].mean()) if match[best] > 0 else best
     offset, length = origin + (middle - len(activity) + 1) * STEP_SECONDS, len(activity) * STEP_SECONDS
     inside = sum(offset <= start and end <= offset + length for start, end in presses)
-    if inside < MIN_PRESSES or np.delete(match, near).max(initial=0) >= _RIVAL_SHARE * match[best]:
+    typical = float(np.median([end - start for start, end in presses]))
+    chance = _correlate(_press_pattern([(_FLANK_SECONDS, _FLANK_SECONDS + typical)]), activity).std() * inside**0.5
+    rival = np.delete(match, near).max(initial=0)
+    if inside < MIN_PRESSES or match[best] <= _CHANCE_DEVIATIONS * chance or rival >= _RIVAL_SHARE * match[best]:
         raise CabinsenseError(f"{refusal}: none puts the presses on speech clearly better than the others")
     return round(offset, 2), length
 

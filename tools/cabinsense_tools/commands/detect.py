@@ -29,6 +29,8 @@ def detect(
     from cabinsense_tools.files.keys import Entry
     from cabinsense_tools.files.segments import score_entries
 
+    if files.count("-") > 1:
+        raise click.UsageError("the standard input can be read only once")
     config = read_config(config_path).overridden(model=model, channel=channel)
     detector = Detector.load(config.model, config)
     table = ResultTable([target.name for target in detector.targets], max(map(len, files)))

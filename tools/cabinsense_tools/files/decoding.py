@@ -3,15 +3,15 @@
 A header's length is never trusted, since pipes, dead recorders and many MP3 files have none or a wrong one.
 """
 
+import io
 import os
 import re
 import sys
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import av
 import numpy as np
@@ -76,7 +76,6 @@ class Decoder:
         self._format = container.format.name
         self._is_plain_wav = self._format == "wav" and codec.name.startswith("pcm_")
         self._position = 0
-        self._data_end: int | None = None  # in bytes
 
     def skip_to(self, frame: int) -> None:
         """Say that nothing before `frame` is needed. Only in WAV is seeking exact, so other formats ignore it."""
@@ -87,35 +86,35 @@ class Decoder:
                 self._position = frame
 
     def __iter__(self) -> Iterator[Piece | Gap]:
-        if self._is_plain_wav:
-            yield from self._wav_pieces()
-            return
         gathered = av.AudioFifo()  # a codec's frames are too short to handle one by one
         try:
-            for item in self._frames_and_losses():
-                if isinstance(item, av.AudioFrame):
+            for item in self._wav_frames() if self._is_plain_wav else self._frames_and_losses():
+                if not isinstance(item, av.AudioFrame):
+                    yield from self._drain(gathered)
+                    yield self._gap(item)
+                elif item.samples >= BLOCK_FRAMES and not gathered.samples:
+                    yield self._piece(item)
+                else:
                     item.pts = None
                     gathered.write(item)
                     if gathered.samples >= BLOCK_FRAMES:
                         yield from self._drain(gathered)
-                else:
-                    yield from self._drain(gathered)
-                    yield self._gap(item)
         except (ValueError, av.FFmpegError) as error:
             yield from self._drain(gathered)
             reason = error if isinstance(error, AudioError) else "it is damaged there, or its format changes"
             raise AudioError(f"cannot be read past {self._position / self.rate:.1f} s: {reason}") from error
         yield from self._drain(gathered)
 
-    def _wav_pieces(self) -> Iterator[Piece]:
+    def _wav_frames(self) -> Iterator[av.AudioFrame]:
+        data_end = None  # in bytes
         for packet in self._container.demux(self._stream):
             if packet.size >= self._stream.cctx.block_align:  # a cut file may end within a frame
-                self._data_end = (packet.pos or 0) + packet.size
-                yield from map(self._piece, packet.decode())
-        if self._data_end and _holds_more_audio(self._file, self._data_end):
+                data_end = (packet.pos or 0) + packet.size
+                yield from packet.decode()
+        if data_end and _holds_more_audio(self._file, data_end):
             raise AudioError(
-                "the recorder stopped before it wrote the length, so the header covers only "
-                f"{self._position / self.rate:.1f} s; repair it with `sox --ignore-length IN OUT`"
+                "the recorder stopped before it wrote the length, so its header ends there; "
+                "repair it with `sox --ignore-length IN OUT`"
             )
 
     def _frames_and_losses(self) -> Iterator[av.AudioFrame | float]:
@@ -188,24 +187,28 @@ def _holds_more_audio(file: BinaryIO, data_end: int) -> bool:
     return not (is_chunk or is_padding) and len(following.strip(b"\0")) >= 8
 
 
-def _open_container(file: BinaryIO, raw: RawFormat | None) -> InputContainer:
+def _open_container(file: io.BufferedReader, size: int, raw: RawFormat | None) -> InputContainer:
     if raw:
         check_rate(raw.rate)
         check_channels(raw.channels, None)
         return av.open(file, "r", raw.encoding, {"sample_rate": str(raw.rate), "ch_layout": f"{raw.channels}C"})
-    # `max_size` makes a WAV's packets large, and so cheap. Other formats warn that they do not know it.
-    with warnings.catch_warnings(action="ignore", category=av.UnusedOptionWarning):
-        return av.open(file, "r", container_options={"format_whitelist": _FORMATS, "max_size": str(4 * BLOCK_FRAMES)})
+    options = {"format_whitelist": _FORMATS}
+    if file.peek(12)[8:12] == b"WAVE":
+        # Large packets are cheap to read, but FFmpeg slowly searches the first ones for compressed audio.
+        packet_bytes = min(max(size // 64, 4096), 4 * BLOCK_FRAMES)
+        options |= {"max_size": str(packet_bytes), "max_probe_packets": "1"}
+    return av.open(file, "r", container_options=options)
 
 
 @contextmanager
 def open_audio(path: Path, channel: int | None = None, raw: RawFormat | None = None) -> Iterator[Decoder]:
     """`-` is the standard input. Any audio error inside the block comes out with the file's name."""
     try:
-        with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
-            if path != STDIN and path.is_file() and not path.stat().st_size:
+        size = 0 if path == STDIN else path.stat().st_size
+        with io.BufferedReader(cast("io.RawIOBase", sys.stdin.buffer)) if path == STDIN else path.open("rb") as file:
+            if not file.peek(1):
                 raise AudioError("the file is empty")
-            with _open_container(file, raw) as container:
+            with _open_container(file, size, raw) as container:
                 decoder = Decoder(file, container)
                 check_rate(decoder.rate)
                 check_channels(decoder.channels, channel)

@@ -116,7 +116,7 @@ def _target_figures(
         cost=task.costs(pairwise)[column],
         min_cost=metrics.minimum_cost(misses, false_alarms, point),
         miss=1 - yes_rates[column],
-        false_alarm=yes_rates @ task.shares[:, column],
+        false_alarm=float(yes_rates @ task.shares[:, column]),
         eer=eer,
         cllr=metrics.cllr(scores[tried], is_target),
         min_cllr=min_cllr,

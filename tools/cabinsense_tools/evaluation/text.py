@@ -63,7 +63,7 @@ def split_rows(summary: Summary, column: str) -> Rows:
 
 
 def _figure_text(field: FieldFigures | None, name: str) -> str:
-    figure: Figure | None = field and getattr(field, name)
+    figure: Figure | None = getattr(field, name) if field else None
     return _FIELD[name][1].format(figure.value) if figure else "–"
 
 

@@ -47,12 +47,12 @@ def _for_workers(job: Job, bundle_checksum: str) -> _WorkerJob:
     if model and find_bundle(model) == Path(model):  # a folder, and not a shipped bundle's name
         model = str(Path(model).absolute())
     windows = job.log.windows and job.log.windows.absolute()
-    changes = {
-        "drive": job.drive.absolute(),
-        "log": replace(job.log, windows=windows, dbc=tuple(path.absolute() for path in job.log.dbc)),
-        "config": job.config.overridden(model=model),
-    }
-    return _WorkerJob(**vars(job) | changes, bundle_checksum=bundle_checksum)
+    return replace(
+        _WorkerJob(**vars(job), bundle_checksum=bundle_checksum),
+        drive=job.drive.absolute(),
+        log=replace(job.log, windows=windows, dbc=tuple(path.absolute() for path in job.log.dbc)),
+        config=job.config.overridden(model=model),
+    )
 
 
 def _replay(job: Job) -> DriveResults:

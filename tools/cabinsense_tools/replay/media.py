@@ -14,13 +14,13 @@ from cabinsense_tools.pages import data_url
 
 _SPECTRUM = FeatureSettings(bands=72, frame_samples=512, taper="hann", low_hz=100)
 _MOST_COLUMNS = 320
-_RANGE_NATS = 12.0  # about 52 dB
+_RANGE_NATS = 10.0  # about 43 dB
 _PALETTE = colormaps["magma"](np.arange(256), bytes=True)[:, :3]
 _PEAK = 0.7
 
 
 def spectrogram_url(samples: Samples) -> str:
-    energies = band_energies(_SPECTRUM, np.pad(samples, (0, _SPECTRUM.frame_samples)))
+    energies = band_energies(_SPECTRUM, np.pad(samples, (0, max(0, _SPECTRUM.frame_samples - len(samples)))))
     loudest = np.percentile(energies, 99.5)
     shades = np.clip((energies.T[::-1] - loudest) / _RANGE_NATS + 1, 0, 1)
     image = Image.fromarray(_PALETTE[(shades * 255).astype(np.uint8)])

@@ -182,6 +182,16 @@ def test_text_outside_the_keys_columns_survives_in_a_copy(drive, tmp_path, title
     assert [copy.read_text() for copy in tmp_path.glob("*.bak")] == ([content] if title or remark else [])
 
 
+def test_a_persons_columns_in_a_key_of_0_2_are_not_taken_for_the_detectors(drive, tmp_path):
+    header = "path,start,end,events,speaker,id,detected,explanation,flags,score_phone,score_asr,causes"
+    (key := tmp_path / "labels.csv").write_text(f"{header}\ndrive.wav,3,9,phone,,,music,,,-99,0.4,my guess\n")
+    for _ in range(2):
+        run("replay", drive, "--format", "csv", "--out", key)
+        row = read_rows(key)[1]
+        assert (row["events"], row["log_score_asr"], row["log_causes"]) == ("phone", "0.4", "my guess")
+        assert (row["detected"], float(row["score_phone"]) > 0) == ("phone", True)
+
+
 def test_a_misspelt_truth_is_named_and_is_no_false_alarm(drive, tmp_path):
     drive.with_suffix(".csv").write_text("start,end,events\n4,8,fone\n4,7.9,no_event\n4,7.8,fone+siren\n")
     outcome = run("replay", drive, "--results", tmp_path / "results")

@@ -29,7 +29,7 @@ class _Drive:
 
 
 _DRIVES = (
-    _Drive("city", (10, 60), [NO_EVENT, "phone", "talking", NO_EVENT, "siren", "cut"] * 5),
+    _Drive("city", (10, 60), [NO_EVENT, "phone", "talking", NO_EVENT, "cut"] * 6),
     _Drive("motorway", (80, 160), [NO_EVENT, _CHIME, "phone", _CHIME, "talking"] * 6),
 )
 
@@ -85,7 +85,7 @@ def write_sample(folder: Path) -> None:
 
 
 def _render(drive: _Drive, rng: np.random.Generator) -> tuple[Samples, list[_Press]]:
-    clips = {path.stem: read_mono(path) for path in CLIPS.glob("*.opus")}
+    clips = {name: read_mono(CLIPS / f"{name}.opus") for name in (NO_EVENT, "phone", "talking")}
     parts, presses = [], []
     position = 0.0
     for scene in drive.scenes:
@@ -124,7 +124,7 @@ def _write_table(path: Path, presses: list[_Press]) -> None:
         for number, press in enumerate(presses):
             events = NO_EVENT if press.scene == "cut" else press.scene
             label = events if number < len(presses) - _UNLABELLED else ""
-            failed = press.scene in ("cut", "talking", "siren") or press.speed >= _NOISY_KMH
+            failed = press.scene in ("cut", "talking") or press.speed >= _NOISY_KMH
             times = [f"{press.start:.2f}", f"{press.end:.2f}"]
             speaker = f"driver-{number * _SPEAKERS // len(presses) + 1}"
             table.writerow([*times, label, speaker, "no" if failed else "yes", press.speed])

@@ -37,12 +37,24 @@ def answer_cells(result: Result) -> Cells:
     return cells | {_SCORE_PREFIX + name: f"{event.score:.4f}" for name, event in result.events.items()}
 
 
+def own_names(columns: list[str], targets: list[str]) -> dict[str, str]:
+    """New names for the columns that a person added to replay's CSV, and that would pass for the detector's."""
+    written = set(answer_columns(targets))
+    if _MEASURED[0] not in columns:  # version 0.2 wrote fewer
+        written -= {"causes", *_MEASURED, "measured_levels"}
+    return {name: f"log_{name}" for name in columns if _is_answer(name) and name not in written}
+
+
+def _is_answer(column: str) -> bool:
+    return column in _ANSWER_COLUMNS or column.startswith(_SCORE_PREFIX)
+
+
 def given_cells(cells: Cells) -> Cells:
     """A row's filled cells, without the window's place and without the answers of an earlier replay."""
     from_replay = "detected" in cells
     given = {}
     for name, text in cells.items():
-        is_answer = name in _ANSWER_COLUMNS or name.startswith(_SCORE_PREFIX)
+        is_answer = _is_answer(name)
         is_repeat = name == "label" and text in (cells.get("events"), cells.get("id"))
         if not text or name in ("path", "start", "end") or is_repeat or (is_answer and from_replay):
             continue

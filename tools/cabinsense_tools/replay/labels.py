@@ -13,18 +13,19 @@ from cabinsense.errors import CabinsenseError
 from cabinsense.result import Span
 from cabinsense_tools.files.keys import Entry, parse_events, parse_span
 from cabinsense_tools.files.tables import Row, read_table, read_text
-from cabinsense_tools.replay.columns import Cells, given_cells
+from cabinsense_tools.replay.columns import Cells, given_cells, own_names
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 class LabelFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, targets: list[str]) -> None:
         if path.suffix.lower() not in _TEXT_SUFFIXES or not path.stat().st_mode & stat.S_IWUSR:
             raise CabinsenseError(f"{path} exists, and is not a CSV file that may be changed; choose another output")
         self.path = path
         self._content = path.read_bytes()
         self._table = table = read_table(path, ("path", "start", "end", "events"))
+        self._new_names = own_names(table.columns, targets)
         self._resolve = cache(Path.resolve)
         self._unmatched = {row.line: row for row in table.rows}
         self._rows_at = defaultdict[tuple[Path, int, int], deque[Row]](deque)
@@ -42,7 +43,10 @@ class LabelFile:
     @property
     def columns(self) -> list[str]:
         """The person's own columns, which stay even while they are empty."""
-        return list(given_cells(dict.fromkeys(self._table.columns, "-")))
+        return list(given_cells(self._renamed(dict.fromkeys(self._table.columns, "-"))))
+
+    def _renamed(self, cells: Cells) -> Cells:
+        return {self._new_names.get(name, name): text for name, text in cells.items() if name and text}
 
     def labelled(self, entry: Entry) -> Entry:
         """The window with what the file says of it, which wins over what its log says."""
@@ -53,7 +57,7 @@ class LabelFile:
             return entry
         row = self._unmatched.pop(rows.popleft().line)
         events = parse_events(row.cells, self._table.origin(row))
-        cells = given_cells(entry.cells) | given_cells(row.cells)
+        cells = given_cells(entry.cells) | given_cells(self._renamed(row.cells))
         origin = f"{self.path} line {row.line}" if events else entry.origin
         return replace(entry, events=events or entry.events, cells=cells, origin=origin)
 
@@ -61,7 +65,7 @@ class LabelFile:
         """The rows that `labelled` was not asked for, such as those of other drives."""
         rows = []
         for row in self._unmatched.values():
-            cells = {name: row[name] for name in self._table.columns if row[name]}
+            cells = self._renamed(row.cells)
             if row["start"]:
                 start, end = parse_span(self._table, row)
                 cells |= {"start": f"{start:.6f}", "end": f"{end:.6f}"}

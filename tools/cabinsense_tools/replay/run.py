@@ -100,7 +100,7 @@ def run(request: Request) -> None:
     else:
         outcomes = _replay(request, [replace(job, drive=drive) for drive in drives], tally)
     summary_path = request.results / stored.SUMMARY if request.results and request.paths else None
-    labels = _check_outputs(request, drives, summary_path)
+    labels = _check_outputs(request, drives, summary_path, targets)
     causes = CauseCounter(request.by, request.recognised)
     reported: list[Replayed] = []
 
@@ -140,7 +140,9 @@ def _exit_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, earlier)
 
 
-def _check_outputs(request: Request, drives: list[Path], summary_path: Path | None) -> LabelFile | None:
+def _check_outputs(
+    request: Request, drives: list[Path], summary_path: Path | None, targets: list[str]
+) -> LabelFile | None:
     """Returns the file of `--out` if it is a key that a person has worked on."""
     logs = [log for drive in drives for log in logs_beside(drive)]
     inputs = [*drives, *logs, request.reading.windows, *request.reading.dbc, request.config_path]
@@ -154,7 +156,7 @@ def _check_outputs(request: Request, drives: list[Path], summary_path: Path | No
         if not (request.form == "csv" and request.out and request.out.is_file()):
             raise
         try:
-            return LabelFile(request.out)
+            return LabelFile(request.out, targets)
         except CabinsenseError as error:
             raise CabinsenseError(f"cannot add to {request.out}, which is left as it is: {error}") from refusal
     return None

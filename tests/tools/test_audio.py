@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 import numpy as np
@@ -158,6 +159,10 @@ def test_a_wav_whose_recorder_died_is_read_whole_or_refused_for_that_reason(tmp_
     path.write_bytes(content)
     if data == 32_000:
         assert "stopped before it wrote the length" in run("detect", path, status=1).stderr
+        os.mkfifo(pipe := tmp_path / "pipe")
+        with ThreadPoolExecutor() as pool:
+            pool.submit(pipe.write_bytes, content)
+            assert "stopped before it wrote the length" in run("detect", pipe, status=1).stderr
     else:
         assert run_json("detect", path)[0]["duration"] == 4
 

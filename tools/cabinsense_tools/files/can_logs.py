@@ -2,6 +2,7 @@
 
 import io
 import logging
+import sqlite3
 import struct
 import zlib
 from collections import Counter
@@ -22,7 +23,16 @@ from cabinsense_tools.files.tables import TableError
 FrameId = tuple[int, bool]  # the number, and whether it is an extended one
 
 # python-can's readers let through whatever their parsing raised.
-_PARSE_ERRORS = (ValueError, IndexError, EOFError, NotImplementedError, struct.error, zlib.error, BLFParseError)
+_PARSE_ERRORS = (
+    ValueError,
+    IndexError,
+    EOFError,
+    NotImplementedError,
+    struct.error,
+    zlib.error,
+    BLFParseError,
+    sqlite3.Error,
+)
 
 
 def _load_database(path: Path) -> Database:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
@@ -29,12 +29,12 @@ BLOCK_FRAMES = 1 << 17
 
 # FFmpeg's other formats guess a rate from the file's name, or are playlists that open further files and addresses.
 _FORMATS = "aac,ac3,aiff,amr,asf,au,avi,avr,caf,eac3,epaf,flac,flv,iff,ircam,matroska,mov,mp3,mpeg,mpegts,nistsphere"
-_FORMATS += ",ogg,pvf,sds,voc,w64,wav,wv,wve," + ",".join(RAW_ENCODINGS)
+_FORMATS += ",ogg,pvf,voc,w64,wav,wv," + ",".join(RAW_ENCODINGS)
 _WITHOUT_TIMESTAMPS = {"aac", "ac3", "amr", "eac3", "mp3"}  # nothing tells how much audio a damaged stretch held
 _EXACT_TIMESTAMPS = {"flac", "ogg"}
 _EXACT_JITTER_SECONDS, _JITTER_SECONDS = 0.008, 0.05  # phones and cameras stamp packets by an unsteady clock
 _SECTOR_BYTES, _LARGEST_PADDING_BYTES = 512, 4096
-_LARGEST_TAG_BYTES = 1 << 16  # in a pipe, where the start of what follows has already been consumed
+_LARGEST_TAG_BYTES = 1 << 14  # in a pipe, where what follows the samples cannot be looked at again
 
 Block = Floats | NDArray[np.int16]  # (frames, channels)
 
@@ -59,6 +59,24 @@ class Gap:
     start: int
     end: int
     text: str
+
+
+class _Pipe(io.RawIOBase):
+    """A stream that cannot seek, but tells how much of it has been read."""
+
+    def __init__(self, source: io.BufferedReader) -> None:
+        self._source, self._count = source, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._source.readinto1(buffer)
+        self._count += count
+        return count
+
+    def tell(self) -> int:
+        return self._count
 
 
 class Decoder:
@@ -178,13 +196,20 @@ def _to_block(frame: av.AudioFrame) -> Block:
 def _holds_more_audio(file: BinaryIO, data_end: int) -> bool:
     """True if samples follow a WAV's stated data. FFmpeg drops them in silence; tags and padding are harmless."""
     if not file.seekable():
-        return len(file.read(_LARGEST_TAG_BYTES)) == _LARGEST_TAG_BYTES
+        file.read(_LARGEST_TAG_BYTES)
+        return file.tell() - data_end >= _LARGEST_TAG_BYTES
     size = file.seek(0, os.SEEK_END)
     file.seek(data_end)
     following = file.read(1 << 20)
     is_chunk = re.match(rb"\0?(ID3|TAG|[ -~]{4})", following)
     is_padding = size % _SECTOR_BYTES == 0 and len(following) < _LARGEST_PADDING_BYTES
     return not (is_chunk or is_padding) and len(following.strip(b"\0")) >= 8
+
+
+@contextmanager
+def _open_file(path: Path) -> Iterator[io.BufferedReader]:
+    with io.BufferedReader(cast("Any", sys.stdin.buffer)) if path == STDIN else path.open("rb") as file:
+        yield file if file.seekable() else io.BufferedReader(cast("Any", _Pipe(file)))
 
 
 def _open_container(file: io.BufferedReader, size: int, raw: RawFormat | None) -> InputContainer:
@@ -205,7 +230,7 @@ def open_audio(path: Path, channel: int | None = None, raw: RawFormat | None = N
     """`-` is the standard input. Any audio error inside the block comes out with the file's name."""
     try:
         size = 0 if path == STDIN else path.stat().st_size
-        with io.BufferedReader(cast("io.RawIOBase", sys.stdin.buffer)) if path == STDIN else path.open("rb") as file:
+        with _open_file(path) as file:
             if not file.peek(1):
                 raise AudioError("the file is empty")
             with _open_container(file, size, raw) as container:

@@ -16,7 +16,7 @@ RAW_ENCODINGS = ("s16le", "s16be", "s24le", "s32le", "f32le", "u8", "alaw", "mul
 RAW_SUFFIXES = {".raw", ".pcm"}
 _CONTAINERS = (
     "3gp aac ac3 aif aifc aiff amr au avi avr bwf caf flac flv ircam m2ts m4a m4v mka mkv mov mp2 mp3 mp4 mpg mts "
-    "nist oga ogg opus paf pvf rf64 sds sph svx ts voc w64 wav wavex webm wma wmv wv wve"
+    "nist oga ogg opus paf pvf rf64 sph svx ts voc w64 wav wavex webm wma wmv wv"
 )
 CONTAINER_SUFFIXES = {f".{name}" for name in _CONTAINERS.split()}
 

@@ -5,6 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(realpath -m "$1")
 root=$work/root
+python=${PYTHON:-.venv/bin/python}
 
 if [ ! -d "$root" ]; then
   mkdir -p "$work"/{lists/partial,debs/partial}
@@ -21,44 +22,33 @@ if [ ! -d "$root" ]; then
 fi
 
 rm -rf "$work/wheels" "$work/site"
-.venv/bin/python scripts/build_wheelhouse.py aarch64 "$work/wheels"
-arm=(env PYTHONPATH="$work/site" CABINSENSE_CACHE="$work/cache"
-  qemu-aarch64-static -cpu cortex-a72 -L "$root" "$root/usr/bin/python3.11")
-cabinsense=("${arm[@]}" -c 'from cabinsense_tools.cli import main; main()')
+"$python" scripts/build_wheelhouse.py aarch64 "$work/wheels"
+arm=(env PYTHONPATH="$work/site" qemu-aarch64-static -cpu cortex-a72 -L "$root" "$root/usr/bin/python3.11")
 "${arm[@]}" "$(echo "$root"/usr/share/python-wheels/pip-*.whl)/pip" install --quiet --no-compile --target "$work/site" \
   --no-index --find-links "$work/wheels" --require-hashes -r "$work/wheels/requirements.txt"
 
 for model in cabin paper; do
-  detect=(detect --json --model "$model" tools/cabinsense_tools/demo_clips/*.opus)
-  "${cabinsense[@]}" "${detect[@]}" >"$work/arm.jsonl"
-  .venv/bin/cabinsense "${detect[@]}" >"$work/here.jsonl"
-  .venv/bin/python - "$model" "$work"/{arm,here}.jsonl <<'PYTHON'
-import json, sys
-arm, here = ([e["score"] for line in open(path) for e in json.loads(line)["events"].values()] for path in sys.argv[2:])
-gap = max(abs(a - b) for a, b in zip(arm, here, strict=True))
-print(f"{sys.argv[1]}: {len(arm)} scores, the largest difference is {gap:.1e}")
-sys.exit(gap > 1e-2)
-PYTHON
-done
-
-# The daemon's wait for audio calls the C library, whose structures differ between the two.
-"${cabinsense[@]}" serve --no-microphone --socket "$work/socket" &
-trap 'kill $!' EXIT
-.venv/bin/python - "$work/socket" tools/cabinsense_tools/demo_clips/*.opus <<'PYTHON'
-import sys, time
+  "${arm[@]}" -m cabinsense serve --no-microphone --model "$model" --socket "$work/socket" &
+  trap 'kill $!' EXIT
+  "$python" - "$model" "$work/socket" tools/cabinsense_tools/demo_clips/*.opus <<'PYTHON'
+import itertools, sys
 import numpy as np, soundfile
 from cabinsense import Client, Detector
-detector, gap = Detector.load(), 0.0
-with Client(sys.argv[1], timeout=300) as client:
-    for path in sys.argv[2:]:
-        samples, rate = soundfile.read(path, dtype="int16")
+
+model, socket, *paths = sys.argv[1:]
+detector, gaps = Detector.load(model), []
+with Client(socket, timeout=300) as client:
+    for path, rate in itertools.product(paths, (16_000, 22_050)):
+        samples = soundfile.read(path, dtype="int16")[0]
         client.start_audio(rate)
-        for chunk in np.split(samples, range(rate // 50, len(samples), rate // 50)):
+        for chunk in np.array_split(samples, 200):
             client.send(chunk)
-            time.sleep(0.005)
         pairs = zip(client.stop().events.values(), detector.detect(samples, rate).events.values(), strict=True)
-        gap = max(gap, *(abs(arm.score - here.score) for arm, here in pairs))
-print(f"over the socket, the largest difference is {gap:.1e}")
-sys.exit(gap > 1e-2)
+        gaps += [abs(arm.score - here.score) for arm, here in pairs]
+print(f"{model}: {len(gaps)} scores, the largest difference is {np.max(gaps):.1e}")
+sys.exit(0 if np.max(gaps) < 1e-2 else 1)
 PYTHON
+  kill $! && wait $!
+  trap - EXIT
+done
 du -sh "$work/site"

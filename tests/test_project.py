@@ -30,7 +30,7 @@ DESK_LAYERS = [
     {"evaluation"},
     {"calibration"},
     {"training", "replay", "demo"},
-    {"bench"},
+    {"bench", "sample"},
     {"commands"},
     {"cli"},
 ]
@@ -44,7 +44,6 @@ MODULES = {
 
 # Imports that point the wrong way and are still to be removed. Add none.
 WRONG_WAY = {
-    "cabinsense.service.connection": {"cabinsense.service.server"},
     "cabinsense_tools.calibration.adapt": {"cabinsense_tools.training.export", "cabinsense_tools.training.fit"},
     "cabinsense_tools.calibration.fusion": {"cabinsense_tools.training.export", "cabinsense_tools.training.train"},
 }
@@ -91,6 +90,12 @@ def test_libraries_stay_where_they_belong():
     assert importers(*outside, within="cabinsense.pipeline.") == set()
     assert importers("sounddevice") == {"cabinsense.service.microphone.capture"}
     assert {folder(module) for module in importers("numba", "llvmlite")} == {"cabinsense.kernels"}
+
+
+def test_kernels_take_in_nothing_that_could_change_without_their_being_rebuilt():
+    used = {name for module in MODULES if folder(module) == "cabinsense.kernels" for name in imports(module)}
+    outside = {name for name in used if name in MODULES and folder(name) != "cabinsense.kernels"}
+    assert outside == {"cabinsense.errors", "cabinsense.bundle.manifest"}  # for the Python around the kernels
 
 
 def test_help_and_the_clients_load_nothing_heavy():

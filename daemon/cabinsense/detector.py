@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from cabinsense.bundle.manifest import RATE
 from cabinsense.bundle.reading import Bundle, read_bundle
 from cabinsense.errors import BundleError
+from cabinsense.kernels.machine_code import load_or_fall_back
 from cabinsense.pipeline.decisions import EventChanges, Policy
 from cabinsense.pipeline.scoring import Model
 from cabinsense.result import Result, Span, WindowId
@@ -24,6 +25,7 @@ class Detector:
         manifest = bundle.manifest
         self.bundle, self.name = bundle, manifest.name
         self._policy = Policy(manifest.targets, manifest.exclusive, settings.conjunction).changed(settings.events)
+        load_or_fall_back()  # first, so that a fault of the installation is not blamed on the bundle
         try:
             self.model = Model(manifest, bundle.files)
             trial = self.detect(np.sin(np.arange(RATE // 2) ** 2 / RATE) / 2)

@@ -2,12 +2,9 @@ import io
 import json
 import os
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from support import same_scores, scores
 
 from cabinsense import Detector
 from cabinsense.bundle.reading import SHIPPED, checksum
@@ -77,30 +74,3 @@ def test_an_unknown_model_lists_the_shipped_ones():
 
 def test_the_default_bundle_is_under_2_mb():
     assert sum(file.stat().st_size for file in (SHIPPED / "cabin").iterdir()) < 2_000_000
-
-
-def test_another_process_agrees_and_mends_a_damaged_kernel_cache(tmp_path, cabin, phone):
-    program = (
-        "import sys, numpy, cabinsense;"
-        "print(cabinsense.Detector.load().detect(numpy.frombuffer(sys.stdin.buffer.read(), 'h')).model_dump_json())"
-    )
-
-    def check():
-        env = os.environ | {"CABINSENSE_CACHE": str(tmp_path)}
-        output = subprocess.check_output([sys.executable, "-c", program], input=phone.tobytes(), env=env)
-        assert scores(json.loads(output)) == same_scores(cabin.detect(phone))
-        return {file: (file.stat().st_mtime_ns, file.read_bytes()) for file in tmp_path.iterdir()}
-
-    cached = check()
-    assert check() == cached  # nothing was compiled again
-    damages = [
-        lambda b: b[: len(b) // 2],
-        lambda b: bytes(len(b)),
-        lambda b: b[:2000] + bytes(4096) + b[6096:],
-        lambda b: b"",
-    ]
-    assert len(cached) >= len(damages)
-    damaged = {file: damages[number % 4](content) for number, (file, (_, content)) in enumerate(cached.items())}
-    for file, content in damaged.items():
-        file.write_bytes(content)
-    assert all(content != damaged[file] for file, (_, content) in check().items())

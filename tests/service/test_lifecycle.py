@@ -132,19 +132,24 @@ def test_it_starts_with_nowhere_to_write():
         assert client.describe().model == "cabin"
 
 
-def test_warmup_fills_the_cache_or_says_why_not(monkeypatch, tmp_path, phone):
-    command = [sys.executable, "-m", "cabinsense", "warmup"]
-    subprocess.run(command, env={"CABINSENSE_CACHE": str(tmp_path)}, check=True)
-    warmed = set(tmp_path.glob("*.kernel"))
-    with local_daemon("--no-microphone", env={"CABINSENSE_CACHE": str(tmp_path)}) as started:
-        with Client(started.socket) as client:
-            for rate, channels in ((16_000, 1), (48_000, 2)):
-                client.start_audio(rate, channels, early=True)
-                client.send(phone.tobytes())
-                assert client.stop().status == "ok"
-        assert set(tmp_path.iterdir()) == warmed != set()
-    monkeypatch.setenv("CABINSENSE_CACHE", "/dev/null/cache")
-    assert "cannot write" in run("warmup", status=1).stderr
+def test_after_warmup_the_daemon_runs_without_the_compiler(tmp_path, phone):
+    env = os.environ | {"CABINSENSE_CACHE": str(tmp_path), "PATH": ""}  # no C compiler and no linker either
+    subprocess.run([sys.executable, "-m", "cabinsense", "warmup"], env=env, check=True)
+    (warmed,) = tmp_path.iterdir()
+    built = warmed.stat().st_mtime_ns
+    with local_daemon("--no-microphone", env=env) as started, Client(started.socket) as client:
+        for rate, channels in ((16_000, 1), (48_000, 2)):
+            client.start_audio(rate, channels, early=True)
+            client.send(phone.tobytes())
+            assert client.stop().status == "ok"
+        mapped = Path(f"/proc/{started.process.pid}/maps").read_text()
+    assert (str(warmed) in mapped, "llvmlite" in mapped, warmed.stat().st_mtime_ns) == (True, False, built)
+
+
+def test_warmup_says_when_it_cannot_write():
+    env = os.environ | {"CABINSENSE_CACHE": "/dev/null/cache"}
+    refused = subprocess.run([sys.executable, "-m", "cabinsense", "warmup"], env=env, capture_output=True, text=True)
+    assert (refused.returncode, "cannot write" in refused.stderr) == (1, True)
 
 
 def test_socket_activation_readiness_watchdog_and_a_queued_press(path, microphone, phone):

@@ -121,12 +121,10 @@ def listen(socket_path: Path | None) -> None:
 @main.command()
 @model_option
 def warmup(model: str | None) -> None:
-    """Compile the kernels for this processor, so that the daemon starts quickly."""
+    """Compile the kernels if they are not yet, and check that they and the model run."""
     from cabinsense.detector import Detector
-    from cabinsense.kernels.cache import cache_folder
+    from cabinsense.kernels import machine_code
 
+    path = machine_code.load().path
     Detector.load(model)
-    folder = cache_folder()
-    if not (folder and os.access(folder, os.W_OK)):
-        raise CabinsenseError(f"cannot write the kernel cache {folder}; set CABINSENSE_CACHE to a writable folder")
-    click.echo(f"the kernels are cached in {folder}")
+    click.echo(f"the kernels are ready in {path}")

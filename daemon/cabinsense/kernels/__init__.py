@@ -1,1 +1,1 @@
-"""The compiled inner loops. No other code knows numba."""
+"""The compiled inner loops. No other code knows numba, and running them does not load it."""

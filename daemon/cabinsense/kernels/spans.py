@@ -1,5 +1,7 @@
 """Runs of steps in which an event is active."""
 
+from typing import Annotated
+
 from cabinsense.kernels.arrays import Floats, Frames, Indices
 from cabinsense.kernels.compiling import kernel
 
@@ -11,7 +13,7 @@ def extend_runs(
     threshold: float,
     fade: float,
     bridge: int,
-    runs: Indices,
+    runs: Annotated[Indices, 3],
     counts: Indices,
     peaks: Floats,
 ) -> None:

@@ -1,14 +1,16 @@
 """Log energies in mel bands. The kernel transforms 16 frames at once, one in each vector lane."""
 
+import math
 from functools import cache
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from cabinsense.bundle.manifest import RATE, FeatureSettings
 from cabinsense.kernels.arrays import Doubles, Floats, Frames, Indices, Samples
-from cabinsense.kernels.compiling import helper, kernel
-from cabinsense.kernels.lanes import LANES, Lanes, load, log, scratch, splat, store
+from cabinsense.kernels.compiling import kernel
+from cabinsense.kernels.helpers import helper
+from cabinsense.kernels.lanes import LANES, Lanes, carve, load, log, scratch, splat, store
 
 # Below the rounding noise of 16-bit audio, so it matters only in digital silence.
 ENERGY_FLOOR = 1e-10
@@ -25,6 +27,7 @@ class Tables(NamedTuple):
     sines: Floats
     filters: Floats  # (bands, bins)
     reach: Indices  # (bands, 2): the bins that each filter covers
+    depth: int  # the hops that 16 frames cover
 
 
 def mel_filters(settings: FeatureSettings, fft_size: int) -> Doubles:
@@ -36,7 +39,8 @@ def mel_filters(settings: FeatureSettings, fft_size: int) -> Doubles:
 
 
 @cache
-def _tables(settings: FeatureSettings) -> Tables:
+def _prepared(settings: FeatureSettings) -> tuple[Tables, int]:
+    """The tables, and how much working memory the kernel needs with them."""
     bits = (settings.frame_samples - 1).bit_length()
     size = 1 << bits
     periodic = {"hamming": np.hamming, "hann": np.hanning}[settings.taper](settings.frame_samples + 1)[:-1]
@@ -46,14 +50,16 @@ def _tables(settings: FeatureSettings) -> Tables:
     filters = mel_filters(settings, size)
     covered = filters > 0
     reach = np.stack([covered.argmax(axis=1), covered.argmax(axis=1) + covered.sum(axis=1)], axis=1)
-    return Tables(
+    tables = Tables(
         periodic.astype(np.float32),
         np.array(slots, np.int64),
         np.cos(angles).astype(np.float32),
         -np.sin(angles).astype(np.float32),
         filters.astype(np.float32),
         reach.astype(np.int64),
+        math.ceil(settings.frame_samples / settings.hop_samples) + LANES - 1,
     )
+    return tables, (len(slots) + len(angles)) * LANES + tables.depth * settings.hop_samples
 
 
 @helper
@@ -127,15 +133,17 @@ def _log_band_energies(
     slots: Indices,
     cosines: Floats,
     sines: Floats,
-    filters: Floats,
-    reach: Indices,
+    filters: Annotated[Floats, 2],
+    reach: Annotated[Indices, 2],
+    depth: int,
+    memory: Floats,
     out: Frames,
 ) -> None:
     """Fill `out`, (frames, bands), from samples that hold at least that many whole frames."""
     length = len(taper)
-    points, power = scratch(len(slots) * LANES), scratch(len(cosines) * LANES)
-    columns = scratch(((length + hop - 1) // hop + LANES - 1) * hop)
-    depth = len(columns) // hop
+    points, memory = carve(memory, len(slots) * LANES)
+    power, memory = carve(memory, len(cosines) * LANES)
+    columns, memory = carve(memory, depth * hop)
     for first in range(0, len(out), LANES):
         lanes = min(LANES, len(out) - first)
         # With the samples written down columns of one hop, the same sample of 16 frames lies side by side.
@@ -165,5 +173,7 @@ def band_energies(settings: FeatureSettings, samples: Samples) -> Frames:
     """The natural log of each band's energy in every whole frame, (frames, bands)."""
     count = max(0, (len(samples) - settings.frame_samples) // settings.hop_samples + 1)
     energies = np.empty((count, settings.bands), np.float32)
-    _log_band_energies(samples, settings.hop_samples, *_tables(settings), energies)
+    tables, scratch_size = _prepared(settings)
+    samples = np.ascontiguousarray(samples, np.float32)
+    _log_band_energies(samples, settings.hop_samples, *tables, scratch(scratch_size), energies)
     return energies

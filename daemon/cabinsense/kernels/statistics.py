@@ -1,26 +1,35 @@
 """The statistics of frames under a diagonal Gaussian mixture, and MAP adaptation from them."""
 
-import math
+from typing import Annotated
 
 import numpy as np
 
 from cabinsense.kernels.arrays import Doubles, Floats, Frames
 from cabinsense.kernels.compiling import kernel
-from cabinsense.kernels.lanes import LANES, exp, largest, load, maximum, scratch, splat, store, total
+from cabinsense.kernels.lanes import LANES, carve, exp, largest, load, log, maximum, scratch, splat, store, total
+
+Matrix = Annotated[Doubles, 2]
 
 _GROUP = 4  # frames that share each load of the Gaussians; the kernel is unrolled for exactly four
 _RUN = 64  # frames summed in single precision before they join the double-precision totals
 
 
-@kernel
 def accumulate(frames: Frames, centre: Floats, table: Floats, totals: Doubles) -> float:
     """Add the posteriors to row 0 of `totals`, and their products with the centred frames to the later rows.
 
     `table` is `Mixture.table`. `totals` is (1 + values, padded Gaussians), or has no rows if only the summed
     log-likelihood, which is returned, is wanted.
     """
+    memory = scratch(_RUN * (len(table) * LANES + len(centre) + 1) + LANES)
+    return _accumulate(np.ascontiguousarray(frames, np.float32), centre, table, memory, totals)
+
+
+@kernel
+def _accumulate(frames: Frames, centre: Floats, table: Annotated[Floats, 3], memory: Floats, totals: Matrix) -> float:
     width, padded = len(centre), table.shape[0] * LANES
-    posteriors, values, sums = scratch(_RUN * padded), scratch((width + 1) * _RUN), scratch(LANES)
+    posteriors, memory = carve(memory, _RUN * padded)
+    values, memory = carve(memory, _RUN * (width + 1))
+    sums, memory = carve(memory, LANES)
     log_likelihood = 0.0
     for first in range(0, len(frames), _RUN):
         count = min(_RUN, len(frames) - first)
@@ -58,7 +67,7 @@ def accumulate(frames: Frames, centre: Floats, table: Floats, totals: Doubles) -
                 store(posteriors, at, share)
                 masses += share
             mass = total(masses)
-            log_likelihood += peak + math.log(mass)
+            log_likelihood += np.float64(peak) + largest(log(splat(mass)))
             for at in range(row, row + padded, LANES):
                 store(posteriors, at, load(posteriors, at) * (np.float32(1) / mass))
         for column in range(0, padded, LANES):
@@ -77,7 +86,7 @@ def accumulate(frames: Frames, centre: Floats, table: Floats, totals: Doubles) -
 
 
 @kernel
-def adapt_means(totals: Doubles, offsets: Doubles, relevance: float, scales: Doubles, out: Floats) -> None:
+def adapt_means(totals: Matrix, offsets: Matrix, relevance: float, scales: Matrix, out: Floats) -> None:
     """The scaled shifts into `out`, and after them the occupancies if it has room."""
     width = offsets.shape[1]
     for gaussian in range(len(offsets)):

@@ -11,6 +11,7 @@ import soundfile
 from support import clip, run, run_json, same_scores, scores
 
 from cabinsense.errors import AudioError
+from cabinsense_tools.demo import CLIPS
 from cabinsense_tools.files.audio import duration, read_mono, read_samples, to_pcm, write_audio
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.segments import recordings
@@ -88,6 +89,13 @@ def test_lossy_formats_give_the_clean_windows(folder, samples, name, codec, opti
     path = encode(folder / name, samples, codec, **options)
     assert [result["duration"] for result in run_json("replay", folder)] == [end - start for start, end in SPANS]
     assert lag(window(path, (12, 16)), samples[192_000:]) == pytest.approx(delay, abs=2)
+
+
+@pytest.mark.parametrize("path", sorted(CLIPS.glob("*.opus")), ids=lambda path: path.stem)
+def test_opus_decodes_as_libsndfile_does(path):
+    """Spectra are compared, since decoding at 48 kHz shifts the phase."""
+    ours, reference = (np.abs(np.fft.rfft(samples)) for samples in (read_mono(path), soundfile.read(path)[0]))
+    assert np.linalg.norm(ours - reference) < 0.05 * np.linalg.norm(reference)
 
 
 def test_an_mp3_files_stated_delay_is_removed(tmp_path, samples):

@@ -89,7 +89,8 @@ class Decoder:
         codec = self._stream.cctx
         if codec is None or not codec.sample_rate:
             raise AudioError("cannot be read as audio: its coding is unknown")
-        codec.options = {"err_detect": "crccheck+explode"}
+        self._codec = _reference_opus_decoder(codec) if codec.name == "opus" else codec
+        self._codec.options |= {"err_detect": "crccheck+explode"}
         self.rate, self.channels = codec.sample_rate, codec.channels
         self._format = container.format.name
         self._is_plain_wav = self._format == "wav" and codec.name.startswith("pcm_")
@@ -140,23 +141,21 @@ class Decoder:
         has_timestamps = self._format not in _WITHOUT_TIMESTAMPS
         jitter = _EXACT_JITTER_SECONDS if self._format in _EXACT_TIMESTAMPS else _JITTER_SECONDS
         expected: float | None = None  # the next frame's timestamp
-        bad_packets = 0
+        tick, bad_packets = float(self._stream.time_base), 0
         for packet in self._container.demux(self._stream):
             try:
-                frames = packet.decode()
+                frames = self._codec.decode(packet)
             except av.FFmpegError:
                 if expected is None and has_timestamps and packet.pts is not None:
-                    expected = max(0.0, float(packet.pts * packet.time_base))
+                    expected = max(0.0, packet.pts * tick)
                 # An MP3 file may start with junk, and joined ones have tags in the middle.
                 bad_packets += expected is not None and not bytes(packet).startswith((b"ID3", b"TAG"))
                 continue
             for frame in frames:
                 if bad_packets and not has_timestamps:
                     raise AudioError("it is damaged there, and its format does not say how much time was lost")
-                time = frame.time
-                if time is None:
-                    time = expected or 0.0
-                elif has_timestamps and expected is not None and time - expected > (0 if bad_packets else jitter):
+                time = (expected or 0.0) if frame.pts is None else frame.pts * tick
+                if has_timestamps and expected is not None and time - expected > (0 if bad_packets else jitter):
                     yield time - expected
                 # A step back is no loss: each link of a chained file starts its own clock.
                 expected, bad_packets = time + frame.samples / frame.rate, 0
@@ -180,6 +179,15 @@ class Decoder:
         self._position += round(seconds * self.rate)
         text = f"the audio is damaged from {start / self.rate:.2f} s to {self._position / self.rate:.2f} s"
         return Gap(start, self._position, text)
+
+
+def _reference_opus_decoder(native: av.AudioCodecContext) -> av.AudioCodecContext:
+    """FFmpeg's own Opus decoder can become unstable on pure tones: a siren came out far beyond full scale."""
+    codec = av.CodecContext.create("libopus", "r")
+    assert isinstance(codec, av.AudioCodecContext)
+    codec.extradata, codec.layout, codec.rate = native.extradata, native.layout, native.rate
+    codec.options = {"request_sample_fmt": "flt"}
+    return codec
 
 
 def _to_block(frame: av.AudioFrame) -> Block:

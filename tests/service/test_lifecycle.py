@@ -1,4 +1,5 @@
 import asyncio
+import os
 import resource
 import shutil
 import signal

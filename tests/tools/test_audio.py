@@ -93,8 +93,9 @@ def test_lossy_formats_give_the_clean_windows(folder, samples, name, codec, opti
 
 @pytest.mark.parametrize("path", sorted(CLIPS.glob("*.opus")), ids=lambda path: path.stem)
 def test_opus_decodes_as_libsndfile_does(path):
-    """Spectra are compared, since decoding at 48 kHz shifts the phase."""
-    ours, reference = (np.abs(np.fft.rfft(samples)) for samples in (read_mono(path), soundfile.read(path)[0]))
+    """Spectrograms are compared, since at 48 kHz each of the codec's modes shifts the phase in its own way."""
+    decoded = np.stack([read_mono(path), soundfile.read(path)[0]])
+    ours, reference = np.abs(np.fft.rfft(decoded.reshape(2, -1, 400) * np.hanning(400)))
     assert np.linalg.norm(ours - reference) < 0.05 * np.linalg.norm(reference)
 
 

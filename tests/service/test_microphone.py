@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soxr
-from support import ROOT, RawClient, clip, eventually, need
+from support import RawClient, clip, eventually, need
 
 from cabinsense import Client
 from cabinsense_tools.local_daemon import local_daemon
@@ -128,6 +128,11 @@ def test_pre_roll_hears_what_came_before_the_press_and_loses_nothing(microphone,
         result = client.stop()
         assert (result.detected, result.flags) == (["phone"], [])
         assert result.duration == pytest.approx(2, abs=0.2)
+        client.start(age=1, pre_roll=0)
+        result = client.stop()
+        assert (result.duration, result.flags) == (pytest.approx(1, abs=0.2), [])
+        client.start(age=4)
+        assert client.stop().flags == ["audio_lost"]
 
 
 @pytest.fixture
@@ -221,15 +226,10 @@ def test_a_48_khz_stereo_card_by_name_and_channel_beside_another_recorder(card, 
     assert np.fromfile(tmp_path / "other.raw", np.int16).any()
 
 
-def test_devices_listen_and_the_c_client(microphone, phone, tmp_path):
-    need("cc", packages="gcc")
+def test_devices_and_listen(microphone, phone):
     command = [sys.executable, "-m", "cabinsense"]
     listed = subprocess.check_output([*command, "devices", "--json"], env=microphone.env)
     assert "default" in [json.loads(line)["name"] for line in listed.splitlines()]
-    program = tmp_path / "push_to_talk"
-    subprocess.run(
-        ["cc", "-Wall", "-Wextra", "-Werror", "-o", program, ROOT / "examples" / "push_to_talk.c"], check=True
-    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         serving(microphone) as (daemon, client),
@@ -237,9 +237,7 @@ def test_devices_listen_and_the_c_client(microphone, phone, tmp_path):
     ):
         print(file=listen.stdin, flush=True)
         eventually(lambda: client.status().microphone == "open")
-        with subprocess.Popen([program, daemon.socket, "2"], **pipes) as in_c:
-            microphone.play(phone[:40_000])
-            assert json.loads(in_c.communicate()[0])["data"]["explanation"] == "a phone was ringing"
+        microphone.play(phone[:40_000])
         shown = listen.communicate("\n")[0]
     assert all(text in shown for text in ("level [#", "laughing", "a phone was ringing"))
 

@@ -1,14 +1,17 @@
 """The microphone's state machine, with a fake clock and a fake capture process."""
 
+import asyncio
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from cabinsense.protocol.framing import Packet
+from cabinsense.protocol.messages import WindowStart
 from cabinsense.service.config import MicrophoneSettings
 from cabinsense.service.microphone.capture import CLOSE, OPEN
 from cabinsense.service.microphone.device import Microphone
+from cabinsense.service.sessions import MicrophoneSession, SessionContext
 
 
 class FakeClock:
@@ -55,6 +58,7 @@ class Listener:
 
     def on_audio(self, block):
         self.blocks.append(block)
+        self.lost |= block.follows_gap
 
     def mark_audio_lost(self):
         self.lost = True
@@ -169,6 +173,37 @@ def test_the_pre_roll_holds_only_its_seconds():
     for _ in range(8):
         rig.capture()
     assert [block.end for block in rig.press().blocks] == [1.5, 1.75, 2]
+
+
+@pytest.mark.parametrize(
+    ("start", "overflow_at", "duration", "lost"),
+    [
+        ({}, None, 2, False),
+        ({"age": 1}, None, 2.25, False),
+        ({"age": 0.8, "pre_roll": 0}, None, 0.8, False),
+        ({"age": 0.8, "pre_roll": 0.3}, None, 1.1, False),
+        ({"age": 2, "pre_roll": 0}, None, 2, False),
+        ({"age": 3}, None, 2.25, True),
+        ({"age": 1, "pre_roll": 2}, None, 2.25, True),
+        ({"age": 0.8, "pre_roll": 0}, 3.75, 0.8, True),
+        ({"age": 0.8, "pre_roll": 0}, 2.5, 0.8, False),
+    ],
+)
+def test_a_backdated_window_starts_when_asked_or_says_that_audio_is_gone(cabin, start, overflow_at, duration, lost):
+    rig, results = Rig(pre_roll=2), []
+    rig.microphone.detach(rig.open())
+    while rig.clock.now < 4:
+        rig.capture(lost=rig.clock.now + 0.25 == overflow_at)
+
+    async def press_and_release():
+        context = SessionContext(cabin, 60, None, None, lambda result, _: results.append(result))
+        session = MicrophoneSession(context, WindowStart(**start), rig.microphone, arrived=4)
+        rig.microphone.attach(session)
+        session.stop(None, moment=4)
+        rig.capture()
+
+    asyncio.run(press_and_release())
+    assert [(result.duration, result.flags) for result in results] == [(duration, ["audio_lost"] * lost)]
 
 
 @pytest.mark.parametrize(("settings", "level_db"), [({}, -6.02), ({"channel": 1}, -60.21)])

@@ -58,11 +58,14 @@ class AsyncClient:
         self._stop_type: str | None = None  # of the open window
         self._channels: int | None = None  # of the audio that the open window expects
 
-    async def start(self, *, age: Seconds = 0, **options: Unpack[StartOptions]) -> None:
-        """Open a window on the daemon's microphone. The button was pressed `age` seconds ago."""
+    async def start(
+        self, *, age: Seconds = 0, pre_roll: Seconds | None = None, **options: Unpack[StartOptions]
+    ) -> None:
+        """Open a window on the daemon's microphone. It begins `pre_roll` before a press that was `age` seconds ago."""
         pressed = time.monotonic() - age
         await self._begin_window("window-stop")
-        await self._send(encode("window-start", {**options, "age": round(time.monotonic() - pressed, 3)}))
+        age = round(time.monotonic() - pressed, 3)  # connecting may have taken a while
+        await self._send(encode("window-start", {**options, "age": age, "pre_roll": pre_roll}))
 
     async def start_audio(self, rate: int = 16_000, channels: int = 1, **options: Unpack[StartOptions]) -> None:
         """Open a window for audio that `send` will bring."""

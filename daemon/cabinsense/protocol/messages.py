@@ -43,7 +43,8 @@ class Start(StartOrStop):
 class WindowStart(Start):
     """Listen to the daemon's microphone."""
 
-    age: Seconds = Field(default=0, ge=0, le=3600, description="How long ago the button was pressed.")
+    age: Seconds = Field(default=0, ge=0, le=3600, description="How long ago the press or the wake word was.")
+    pre_roll: Seconds | None = Field(default=None, ge=0, le=5, description="Replaces `microphone.pre_roll`.")
 
 
 class AudioFormat(Message):

@@ -136,7 +136,9 @@ class MicrophoneSession(Session):
         channel = microphone.settings.channel if start.channel is None else start.channel
         super().__init__(context, start, RATE, channel, context.max_window)  # the first block brings the true rate
         self._microphone = microphone
-        self._pressed = arrived - start.age
+        # The configured pre-roll is taken as far as there is any. What the client itself asks for must be there.
+        self._needed_from = arrived - start.age - (start.pre_roll or 0)
+        self._wanted_from = self._needed_from - (microphone.settings.pre_roll if start.pre_roll is None else 0)
         self._first_moment: float | None = None
         self._pauses: deque[tuple[float, bool]] = deque(maxlen=1024)
         self._released = math.inf
@@ -165,10 +167,12 @@ class MicrophoneSession(Session):
     def _take(self, block: Block) -> None:
         position = 0
         if self._first_moment is None:
-            position = block.index(self._pressed - self._microphone.settings.pre_roll)
+            position = block.index(self._wanted_from)
             if position == len(block.samples):
                 return
             self._begin(block, position)
+        if block.follows_gap:
+            self.mark_audio_lost()
         if block.rate != self._rate:  # the device was opened again, at another rate
             self.mark_audio_lost()
             return
@@ -190,7 +194,7 @@ class MicrophoneSession(Session):
             self._open_window(block.rate)
             for flag in flags:
                 self.window.flag(flag)
-        if max(self._microphone.opened_at, self._first_moment) > self._pressed + _LATE_OPEN_SECONDS:
+        if max(self._microphone.opened_at, self._first_moment) > self._needed_from + _LATE_OPEN_SECONDS:
             self.mark_audio_lost()
 
     def _finish_without_last_audio(self) -> None:

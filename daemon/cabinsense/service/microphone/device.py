@@ -31,6 +31,7 @@ class Block:
     samples: NDArray[np.int16]  # (frames, channels)
     rate: int
     end: float  # on the monotonic clock
+    follows_gap: bool  # the device overflowed
 
     def index(self, moment: float) -> int:
         """Where that moment falls among the samples, or the nearer end."""
@@ -155,7 +156,7 @@ class Microphone:
             case Packet("audio", data, payload) if self._phase == "open":
                 self._enter("open")
                 samples = np.frombuffer(payload, "<i2").reshape(-1, data["channels"])
-                self._deliver(Block(samples, data["rate"], data["end"]), data["lost"])
+                self._deliver(Block(samples, data["rate"], data["end"], data["lost"]))
             case Packet("opened", data):
                 if self.error:
                     log.info("the microphone is back")
@@ -175,7 +176,7 @@ class Microphone:
                 self._restart(self.error or "the capture process ended")
         self._advance()
 
-    def _deliver(self, block: Block, lost: bool) -> None:
+    def _deliver(self, block: Block) -> None:
         power = float(np.square(block.samples[:, self.settings.channel], dtype=np.float32).mean())
         self.level_db = 10 * math.log10(power / 32768**2) if power else None
         if self.settings.pre_roll:
@@ -183,8 +184,6 @@ class Microphone:
             while self._pre_roll[0].end < block.end - self.settings.pre_roll:
                 self._pre_roll.popleft()
         for listener in list(self._listeners):
-            if lost:
-                listener.mark_audio_lost()
             listener.on_audio(block)
 
     def _retry(self) -> None:

@@ -21,10 +21,10 @@ from cabinsense_tools.files.audio import write_audio
 from cabinsense_tools.files.keys import read_key
 from cabinsense_tools.files.segments import recordings
 from cabinsense_tools.files.tables import Row
-from cabinsense_tools.mixing.signals import clock, normalised, shaped, tone
+from cabinsense_tools.mixing.signals import normalised, shaped, time_axis, tone
 from cabinsense_tools.mixing.sources import read_sources
 
-NEW_EVENTS = ("dog", "sneeze", "clock_tick")
+NEW_EVENTS = ("door_creak", "sneeze", "clock_tick")
 
 
 def cabinsense(*arguments: object) -> str:
@@ -41,7 +41,7 @@ def write_key(path: Path, rows: list[dict[str, str]]) -> Path:
 
 def in_a_van(rng: np.random.Generator, samples: Samples) -> Samples:
     """A bare electric van: a long echo, a sharp resonance, and a motor whose whine rises and falls."""
-    tail = clock(0.45)
+    tail = time_axis(0.45)
     echo = np.random.default_rng(0).standard_normal(len(tail)) * np.exp(-6.9 * tail / 0.45)
     echo *= 0.7 / np.linalg.norm(echo)
     echo[0] = 1

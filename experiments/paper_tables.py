@@ -19,13 +19,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from splits import is_held_out, write_rows
 
+from cabinsense.bundle.manifest import CalibrationSettings
 from cabinsense.bundle.reading import read_bundle
 from cabinsense.detector import Detector
 from cabinsense.pipeline.scoring import Calibrator
 from cabinsense_tools.bench.yamnet import patches
+from cabinsense_tools.calibration.dataset import ScoredDataset, scored_dataset
 from cabinsense_tools.calibration.fusion import joined
 from cabinsense_tools.calibration.logistic import cross_validated, fit_calibration
-from cabinsense_tools.calibration.observed import Observed, observe
 from cabinsense_tools.cli import main
 from cabinsense_tools.files.keys import Entry, read_key
 from cabinsense_tools.files.outputs import write_text
@@ -70,14 +71,15 @@ def mix_sets(sources: Path, work: Path) -> None:
             cabinsense("mix", write_rows(work / f"{part}.csv", table, parts[part]), "--out", work / name, *options)
 
 
-def costs(targets: list[str], opinions: list[np.ndarray], see: Callable[[str], Observed]) -> dict[str, float]:
+def costs(targets: list[str], base_scores: list[np.ndarray], see: Callable[[str], ScoredDataset]) -> dict[str, float]:
     """Calibrated on the development test set, as in the paper; on dev, by cross-validation on dev itself."""
     devtest, dev, known, new = map(see, ("devtest", "dev", "known", "new"))
-    entire = Observed(known.entries + new.entries, [], np.vstack([known.outputs, new.outputs]))
-    calibration = fit_calibration(devtest.outputs, devtest.truth(targets), targets, opinions)
+    entire = ScoredDataset(known.entries + new.entries, [], np.vstack([known.outputs, new.outputs]))
+    settings = CalibrationSettings()
+    calibration = fit_calibration(devtest.outputs, devtest.truth(targets), targets, base_scores, settings)
     figures = {}
     for name, windows in (("devtest", devtest), ("dev", dev)):
-        figures[name] = windows.summary("", targets, cross_validated(windows, targets, opinions)).cavg
+        figures[name] = windows.summary("", targets, cross_validated(windows, targets, base_scores, settings)).cavg
     for name, windows in (("known", known), ("new", new), ("entire", entire)):
         figures[name] = windows.summary("", targets, Calibrator(calibration)(windows.outputs)).cavg
     return figures
@@ -85,10 +87,10 @@ def costs(targets: list[str], opinions: list[np.ndarray], see: Callable[[str], O
 
 def bundle_costs(models: list[str | Path], keys: Keys) -> dict[str, float]:
     """Of one bundle, or of several fused as `cabinsense fuse` would."""
-    bundle, opinions = joined("", [read_bundle(model) for model in models])
+    bundle, base_scores = joined("", [read_bundle(model) for model in models])
     detector = Detector(bundle)
     targets = [target.name for target in detector.targets]
-    return costs(targets, opinions, lambda name: observe(detector, answered(detector, keys[name], None)))
+    return costs(targets, base_scores, lambda name: scored_dataset(detector, answered(detector, keys[name], None)))
 
 
 def yamnet_costs(model: Path, keys: Keys) -> dict[str, float]:
@@ -102,19 +104,19 @@ def yamnet_costs(model: Path, keys: Keys) -> dict[str, float]:
         network.invoke()
         return network.get_tensor(EMBEDDING_TENSOR).ravel().astype(np.float32)
 
-    def pooled(name: str) -> Observed:
+    def pooled(name: str) -> ScoredDataset:
         rows = []
         for _, samples in progress(recordings(keys[name], None), f"YAMNet on {name}", len(keys[name])):
             embeddings = np.array([embed(patch) for patch in patches([samples / np.abs(samples).max() / 2])])
             rows.append(np.concatenate([embeddings.mean(axis=0), embeddings.max(axis=0)]))
-        return Observed(keys[name], [], np.array(rows))
+        return ScoredDataset(keys[name], [], np.array(rows))
 
     train, targets = pooled("train"), sorted({event for entry in keys["train"] for event in entry.events})
     scaler = StandardScaler().fit(train.outputs)
     vectors = scaler.transform(train.outputs)
     models = [LogisticRegression(C=0.002, max_iter=500).fit(vectors, column) for column in train.truth(targets).T]
 
-    def see(name: str) -> Observed:
+    def see(name: str) -> ScoredDataset:
         windows = pooled(name)
         scores = [model.decision_function(scaler.transform(windows.outputs)) for model in models]
         return replace(windows, outputs=np.array(scores).T)

@@ -19,7 +19,7 @@ from cabinsense.kernels.arrays import Samples
 from cabinsense_tools.demo import CLIPS
 from cabinsense_tools.files.audio import read_mono
 from cabinsense_tools.mixing.cabin import Cabin, high_pass, low_pass
-from cabinsense_tools.mixing.signals import add_at, count, gain, normalised
+from cabinsense_tools.mixing.signals import add_at, gain, normalised, to_samples
 from cabinsense_tools.mixing.synthesis import ringing, road, street
 
 SPEECH = Path(__file__).parent.parent / "tests" / "speech"
@@ -43,16 +43,16 @@ def speak(piper: str, voices: Path, name: str) -> Samples:
 
 def window(seed: int, event: str, speech: dict[str, Samples]) -> Samples:
     rng = np.random.default_rng(seed)
-    cabin, flat, out = Cabin.draw(rng), high_pass(20), np.zeros(count(SECONDS), np.float32)
-    add_at(out, cabin.hear(rng, speech[WINDOWS[event]], flat, 8), count(0.7))
-    add_at(out, cabin.hear(rng, road.road_noise(rng), flat, 0) * gain(-16), -count(1))
+    cabin, flat, out = Cabin.draw(rng), high_pass(20), np.zeros(to_samples(SECONDS), np.float32)
+    add_at(out, cabin.hear(rng, speech[WINDOWS[event]], flat, 8), to_samples(0.7))
+    add_at(out, cabin.hear(rng, road.road_noise(rng), flat, 0) * gain(-16), -to_samples(1))
     others = {
         "phone": (ringing.bell_phone(rng), high_pass(500)),
         "siren": (street.siren(rng), low_pass(2500)),
         "talking": (speech["john-2"], flat),
     }
     if event in others:
-        add_at(out, cabin.hear(rng, *others[event], 0) * gain(-4), count(0.2))
+        add_at(out, cabin.hear(rng, *others[event], 0) * gain(-4), to_samples(0.2))
     return normalised(out) / 2
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 from hypothesis import settings
-from support import SHARED, SPEECH, clip, need
+from support import SHARED, SPEECH, clip, need, run
 from virtual_microphone import PACKAGES, VirtualMicrophone
 
 from cabinsense import Detector
@@ -99,3 +99,12 @@ def sources(tmp_path_factory):
         rows.append(f"dog{number}.wav,dog,dog{number}")
     (folder / "sources.csv").write_text("\n".join(rows))
     return folder / "sources.csv"
+
+
+@pytest.fixture(scope="session")
+def keys(sources, tmp_path_factory):
+    """Windows to learn from, and others to test on."""
+    folder = tmp_path_factory.mktemp("mixed")
+    for seed, count in enumerate((300, 150)):
+        run("mix", sources, "--out", folder / str(seed), "--count", count, "--seed", seed, "--cars", 10)
+    return folder / "0" / "key.csv", folder / "1" / "key.csv"

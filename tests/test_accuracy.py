@@ -11,11 +11,11 @@ DEV = SHARED / "data" / "dev"
 
 @pytest.fixture(scope="module")
 def study():
-    return Study(DEV)
+    return Study("cabin", DEV, SHARED / "data" / "field-dev")
 
 
 def test_paper_reaches_its_cost():
-    paper = Study(DEV, "paper")
+    paper = Study("paper", DEV)
     assert paper.summary(paper.results).cavg <= 0.33
 
 

@@ -26,7 +26,7 @@ DAEMON_LAYERS = [
 DESK_LAYERS = [
     {"__init__", "progress"},
     {"files", "local_daemon"},
-    {"mixing", "pages"},
+    {"bundles", "mixing", "pages"},
     {"evaluation"},
     {"calibration"},
     {"training", "replay", "demo"},
@@ -42,12 +42,6 @@ MODULES = {
     for file in (ROOT / top).rglob("*.py")
 }
 
-# Imports that point the wrong way and are still to be removed. Add none.
-WRONG_WAY = {
-    "cabinsense_tools.calibration.adapt": {"cabinsense_tools.training.export", "cabinsense_tools.training.fit"},
-    "cabinsense_tools.calibration.fusion": {"cabinsense_tools.training.export", "cabinsense_tools.training.train"},
-}
-
 
 @cache
 def imports(module):
@@ -60,7 +54,6 @@ def imports(module):
             assert not node.level, f"{module} has a relative import"
             names = (f"{node.module}.{alias.name}" for alias in node.names)
             found |= {name if name in MODULES else node.module for name in names}
-    found -= WRONG_WAY.get(module, set())
     return {f"{name}.__init__" if f"{name}.__init__" in MODULES else name for name in found}
 
 

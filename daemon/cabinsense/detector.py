@@ -24,7 +24,9 @@ class Detector:
         settings = settings or DecisionSettings()
         manifest = bundle.manifest
         self.bundle, self.name = bundle, manifest.name
-        self._policy = Policy(manifest.targets, manifest.exclusive, settings.conjunction).changed(settings.events)
+        policy = Policy(manifest.targets, manifest.exclusive, settings.conjunction, settings.causes)
+        self._policy = policy.changed(settings.events)
+        self.causes = self._policy.causes  # everything that can be blamed, with the settings in force
         load_or_fall_back()  # first, so that a fault of the installation is not blamed on the bundle
         try:
             self.model = Model(manifest, bundle.files)

@@ -8,6 +8,7 @@ NO_EVENT = "no_event"
 # The causes that are not events.
 NOISE, OTHER, PLAYBACK = "noise", "other", "playback"
 CUT_START, CUT_END, NO_SPEECH = "cut_start", "cut_end", "no_speech"
+DRIVER = "driver"  # among the sources whose energy a model measures
 
 WindowId = str | int
 Seconds = float

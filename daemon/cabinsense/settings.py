@@ -48,6 +48,15 @@ class EventSettings(Settings):
     phrase: str | None = None
 
 
+class CauseSettings(Settings):
+    """Changes to when one cause is given. What is left out stays as it was."""
+
+    enabled: bool | None = None
+    min_level_db: float | None = Field(default=None, description="A sound counts from this level over the driver's.")
+    phrase: str | None = None
+
+
 class DecisionSettings(Settings):
     events: dict[str, EventSettings] = {}
+    causes: dict[str, CauseSettings] = {}
     conjunction: str = Field(default=" and ", description="Joins the phrases of an explanation.")

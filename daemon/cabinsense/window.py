@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 
 from cabinsense.errors import AudioError, CabinsenseError, SettingsError
 from cabinsense.kernels.arrays import Floats, Samples
+from cabinsense.pipeline.answer import Fields, answer
 from cabinsense.pipeline.branch import BranchStream
-from cabinsense.pipeline.decisions import EventFields, Policy
+from cabinsense.pipeline.decisions import Policy
 from cabinsense.pipeline.intake import Intake
 from cabinsense.pipeline.scoring import Model
+from cabinsense.pipeline.timeline import Timeline
 from cabinsense.result import Flag, Result, Seconds, Span, Status, WindowId
 
 MIN_SECONDS = 0.3
@@ -28,19 +30,18 @@ class Window:
 
     def __init__(self, model: Model, policy: Policy, rate: int, channel: int | None, id: WindowId | None) -> None:
         self.id = id
-        self._model, self._policy, self._rate = model, policy, rate
+        self._model, self._policy = model, policy
         self._streams = [BranchStream(frontend) for frontend in model.frontends]
         # A method of this window would close a cycle, and the buffers would wait for the garbage collector.
         self._intake = Intake(rate, channel, partial(_feed, self._streams))
         self._flags: list[Flag] = []
-        self._heard = 0
-        self._skipped: dict[int, int] = {}  # samples heard before a pause: samples that it kept out
+        self._timeline = Timeline(rate)
         self._paused = self._ended = False
 
     @property
     def duration(self) -> Seconds:
         """The audio received so far, pauses included."""
-        return (self._heard + sum(self._skipped.values())) / self._rate
+        return self._timeline.received
 
     @property
     def level_db(self) -> float | None:
@@ -60,14 +61,14 @@ class Window:
         if not samples.ndim:
             raise AudioError("samples must be an array of the shape (n,) or (n, channels)")
         if self._paused:
-            self._skipped[self._heard] = self._skipped.get(self._heard, 0) + len(samples)
+            self._timeline.skip(len(samples))
             return
         try:
             self._intake.push(samples)
         except AudioError:
             self._ended = True  # part of its audio is gone, so any answer would mislead
             raise
-        self._heard += len(samples)
+        self._timeline.hear(len(samples))
 
     def pause(self) -> None:
         """Until `resume`, pushed audio counts as time but is not listened to."""
@@ -93,7 +94,7 @@ class Window:
         if speech is not None:
             speech = self._checked_speech(speech)
         self._flush(last=True)
-        return self._answer(speech, 0.0)
+        return self._answer(speech, None)
 
     def abandon(self, status: Status) -> Result:
         """End the window without an answer, for the reason given."""
@@ -123,36 +124,16 @@ class Window:
         self._intake.flush(last)
         self._ended = last
 
-    def _answer(self, speech: Span | None, margin: float) -> Result:
-        if self._heard < MIN_SECONDS * self._rate:
+    def _answer(self, speech: Span | None, early_margin: float | None) -> Result:
+        if self._timeline.heard < MIN_SECONDS:
             return self._result("too_short")
         if not self._intake.levels.has_signal:
             return self._result("no_signal")
-        return self._result("ok", *self._policy.decide(self._model.scores(self.vectors()), self._spans, speech, margin))
+        scores = self._model.scores(self.vectors())
+        return self._result("ok", answer(scores, self._streams, self._timeline, self._policy, speech, early_margin))
 
-    def _result(
-        self,
-        status: Status,
-        events: EventFields | None = None,
-        causes: list[str] | None = None,
-        explanation: str | None = None,
-    ) -> Result:
+    def _result(self, status: Status, body: Fields | None = None) -> Result:
         flags: list[Flag] = ["clipped"] if self._intake.levels.is_clipped else []
         flags += [flag for flag in self._flags if flag not in flags]
-        window = {"id": self.id, "model": self._model.manifest.name, "duration": self.duration, "flags": flags}
-        return Result.model_validate(
-            window | {"status": status, "events": events or {}, "causes": causes or [], "explanation": explanation}
-        )
-
-    def _spans(self, event: str) -> list[Span]:
-        for stream in self._streams:
-            if stream.tracker and event in stream.tracker.events:
-                spans = stream.tracker.spans(event, self._heard / self._rate)
-                return [(self._received_time(start, True), self._received_time(end, False)) for start, end in spans]
-        return []
-
-    def _received_time(self, heard: Seconds, is_start: bool) -> Seconds:
-        """From time in the audio that was listened to, to time in the audio received."""
-        sample = round(heard * self._rate) + is_start
-        skipped = sum(count for before, count in self._skipped.items() if before < sample)
-        return round(heard + skipped / self._rate, 2)
+        window = {"id": self.id, "status": status, "model": self._model.manifest.name, "duration": self.duration}
+        return Result.model_validate(window | {"flags": flags} | (body or {}))

@@ -11,9 +11,9 @@ from cabinsense_tools import commands
 
 _EXTRAS = {
     "tools": {"jinja2", "matplotlib", "onnx", "PIL", "scipy", "sklearn", "threadpoolctl"},
-    "train": {"mido", "soundfile", "torch", "transformers"},
+    "train": {"mido", "onnxscript", "torch", "transformers"},
     "fleet": {"dask", "distributed"},
-    "bench": {"ai_edge_litert", "kaldi_native_fbank", "librosa"},
+    "bench": {"ai_edge_litert", "kaldi_native_fbank", "librosa", "soundfile"},
 }
 
 

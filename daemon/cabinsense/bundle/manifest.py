@@ -2,12 +2,18 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AliasChoices, Field, model_validator
 
-from cabinsense.settings import Settings, Target
+from cabinsense.result import DRIVER, NOISE, OTHER
+from cabinsense.settings import Prior, Settings, Target
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RATE = 16_000
+
+# The logits that a measuring encoder gives at each step: the driver is speaking; the window began in the middle of the
+# command; and the command would be cut if the window ended here.
+SPEECH_TRACKS = ("speaking", "cut_start", "cut_end")
+CUT_START_STEPS = slice(4, 20)  # where that track means something
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
@@ -24,6 +30,7 @@ class FeatureSettings(Settings):
     high_hz: float = Field(default=RATE / 2, le=RATE / 2)
     cepstra: int = Field(default=20, ge=1, description="How many coefficients MFCC keeps, c0 included.")
     contrast: bool = Field(default=False, description="Append each band's height above its noise floor.")
+    energies: bool = Field(default=False, description="Put each band's log energy before all other values.")
     derivatives: int = Field(default=0, ge=0, le=2)
 
     @model_validator(mode="after")
@@ -39,7 +46,7 @@ class FeatureSettings(Settings):
     @property
     def width(self) -> int:
         """Values in a frame."""
-        static = (self.cepstra if self.kind == "mfcc" else self.bands) + self.bands * self.contrast
+        static = (self.cepstra if self.kind == "mfcc" else self.bands) + self.bands * (self.contrast + self.energies)
         return static * (1 + self.derivatives)
 
 
@@ -53,11 +60,32 @@ class SpanSettings(Settings):
     bridge: float = Field(default=0.6, ge=0, description="Gaps of up to this many seconds are closed.")
 
 
+class SpeechThresholds(Settings):
+    """The probabilities on a measuring encoder's SPEECH_TRACKS above which each counts as true."""
+
+    speech_threshold: Prior = 0.5
+    cut_start_threshold: Prior = 0.5
+    cut_end_threshold: Prior = 0.5
+
+
+class MeasurementSettings(SpeechThresholds):
+    sources: list[str] = Field(description="Whose power each column gives; `driver`, `noise` and `other` among them.")
+    event_sources: dict[str, str] = Field(description="The source that holds each event's energy.")
+    delay: float = Field(ge=0, description="Seconds by which the measurements lag the sound.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if missing := {DRIVER, NOISE, OTHER, *self.event_sources.values()} - set(self.sources):
+            raise ValueError(f"sources lacks {', '.join(sorted(missing))}")
+        return self
+
+
 class EncoderSettings(Settings):
     graph: FileName
     stride: int = Field(ge=1, description="Frames for each step of the encoder.")
     activity: list[str] = Field(description="The event that each column of the activity track follows.")
     spans: SpanSettings = SpanSettings()
+    measurement: MeasurementSettings | None = None
 
 
 class StatisticsSettings(Settings):
@@ -93,13 +121,26 @@ class Calibration(Settings):
     offset: list[float]
 
 
+class CalibrationSettings(Settings):
+    """How the calibration was fitted, and will be when it is fitted again."""
+
+    cross_target_scale: float = Field(
+        default=0.25,
+        gt=0,
+        validation_alias=AliasChoices("cross_target_scale", "freedom"),  # its name in recipes of version 0.2
+        description="How heavily a score may weigh the other targets' margins.",
+    )
+    no_event_weight: float = Field(default=1, gt=0, description="As a rival of each event; the others have 1.")
+
+
 class Manifest(Settings):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     name: str = Field(min_length=1)
     targets: list[Target] = Field(min_length=1)
     exclusive: bool = Field(default=False, description="Exactly one target is true of any window.")
     branches: list[BranchSettings] = Field(min_length=1, max_length=64)
     calibration: Calibration
+    calibration_settings: CalibrationSettings = CalibrationSettings()
     early_margin: float = Field(default=4.0, ge=0, description="Added to thresholds before the release.")
     speakers: list[str] = Field(default=[], description="The people heard in training.")
     checksums: dict[FileName, str] = Field(default={}, description="SHA-256 of each array file and graph.")

@@ -12,6 +12,7 @@ from cabinsense.pipeline.encoder import Encoder, EncoderStream
 from cabinsense.pipeline.features import FeatureStream
 from cabinsense.pipeline.gaussians import Mixture
 from cabinsense.pipeline.graphs import open_graph
+from cabinsense.pipeline.measurement import CommandMeter
 from cabinsense.pipeline.spans import SpanTracker
 from cabinsense.pipeline.supervector import LikelihoodRatios, Supervector
 
@@ -53,9 +54,11 @@ class BranchStream:
         self._features = FeatureStream(settings.features)
         self._encoder = frontend.encoder and EncoderStream(frontend.encoder)
         self.tracker: SpanTracker | None = None
+        self.meter: CommandMeter | None = None
         if encoder := settings.encoder:
             step = encoder.stride * settings.features.hop_samples / RATE
             self.tracker = SpanTracker(encoder.activity, encoder.spans, step)
+            self.meter = encoder.measurement and CommandMeter(encoder.measurement, step)
         self.accumulator = (
             Supervector(frontend.mixtures[0], settings.accumulator)
             if settings.accumulator.kind == "statistics"
@@ -67,6 +70,8 @@ class BranchStream:
         if self._encoder and self.tracker:
             if not (encoded := self._encoder.push(frames)):
                 return
-            frames, activity = encoded
-            self.tracker.add(activity)
+            frames = encoded[0]
+            self.tracker.add(encoded[1])
+            if self.meter:
+                self.meter.add(encoded[2])
         self.accumulator.add(frames)

@@ -1,6 +1,6 @@
-"""From calibrated scores to decisions and an explanation."""
+"""From calibrated scores to decisions, under the settings in force."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,11 +8,11 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from cabinsense.errors import SettingsError, describe
-from cabinsense.result import NO_EVENT, Span
-from cabinsense.settings import DecisionSettings, EventSettings, Target
+from cabinsense.pipeline.causes import EVENT_MIN_LEVELS_DB, GENERAL_CAUSES, Cause
+from cabinsense.result import NO_EVENT
+from cabinsense.settings import CauseSettings, DecisionSettings, EventSettings, Target
 
 EventChanges = Mapping[str, EventSettings | Mapping[str, Any]]
-EventFields = dict[str, dict[str, Any]]  # the fields of each EventResult; a Result builds them all in one call
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,21 @@ class Policy:
     targets: list[Target]
     exclusive: bool
     conjunction: str
+    cause_changes: Mapping[str, CauseSettings]
+
+    @cached_property
+    def causes(self) -> dict[str, Cause]:
+        """Everything that can be blamed: the general causes, and the events."""
+        causes = dict(GENERAL_CAUSES)
+        for target in self.targets:
+            if target.name != NO_EVENT:
+                min_level_db = EVENT_MIN_LEVELS_DB.get(target.name, Cause.min_level_db)
+                causes[target.name] = Cause(target.phrase or target.name, min_level_db)
+        for name, change in self.cause_changes.items():
+            if name not in causes:
+                raise SettingsError(f'"{name}" is not a cause of this model; it has {", ".join(causes)}')
+            causes[name] = replace(causes[name], **change.model_dump(exclude_none=True))
+        return causes
 
     def changed(self, events: EventChanges) -> Self:
         try:
@@ -40,8 +55,8 @@ class Policy:
     def _thresholds(self) -> list[float]:
         return [target.threshold for target in self.targets]
 
-    def _detected(self, scores: list[float], margin: float) -> list[Target]:
-        """Most certain first: the further past its threshold, the surer under the caller's prior."""
+    def detected(self, scores: list[float], margin: float) -> list[str]:
+        """The events furthest past their thresholds come first. `margin` raises every threshold."""
         rows = zip(self.targets, scores, self._thresholds, strict=True)
         leads = [(score - threshold, target) for target, score, threshold in rows if target.enabled]
         leads.sort(key=lambda pair: -pair[0])
@@ -50,26 +65,7 @@ class Policy:
             winners = [target for lead, target in leads[:1] if not margin or lead > margin]
         else:
             winners = [target for lead, target in leads if lead > margin]
-        return [target for target in winners if target.name != NO_EVENT]
+        return [target.name for target in winners if target.name != NO_EVENT]
 
-    def decide(
-        self,
-        scores: list[float],
-        spans_of: Callable[[str], list[Span]],
-        speech: Span | None = None,
-        margin: float = 0.0,
-    ) -> tuple[EventFields, list[str], str | None]:
-        """Each target's result, the causes, and the explanation. `margin` raises every threshold."""
-        detected = self._detected(scores, margin)
-        spans = {target.name: spans_of(target.name) for target in detected}
-        events: EventFields = {}
-        for target, score in zip(self.targets, scores, strict=True):
-            name, overlaps = target.name, None
-            # An event that was detected but has no spans may or may not overlap, so it does not say.
-            if speech and name != NO_EVENT and spans.get(name) != []:
-                overlaps = any(start < speech[1] and end > speech[0] for start, end in spans.get(name, []))
-            found = not detected if name == NO_EVENT else name in spans
-            events[name] = {"detected": found, "score": score, "spans": spans.get(name, []), "overlaps": overlaps}
-        blamed = [target for target in detected if events[target.name]["overlaps"] is not False]
-        explanation = self.conjunction.join(target.phrase or target.name for target in blamed)
-        return events, [target.name for target in blamed], explanation or None
+    def explanation(self, causes: list[str]) -> str | None:
+        return self.conjunction.join(self.causes[name].phrase for name in causes) or None

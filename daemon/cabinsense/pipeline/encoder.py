@@ -1,7 +1,7 @@
 """The causal encoder between the frames and the Gaussians.
 
 Its graph takes frames and then any number of states, which start at zero. It returns the encoded steps, their
-activity, and the new states in the same order.
+activity, their measurements if it makes any, and the new states in the same order.
 """
 
 import numpy as np
@@ -26,8 +26,8 @@ class EncoderStream:
         self._states = encoder.first_states
         self._waiting: Frames | None = None  # fewer frames than make a step
 
-    def push(self, frames: Frames) -> tuple[Frames, Frames] | None:
-        """The steps that these frames complete and their activity, or None if they complete none."""
+    def push(self, frames: Frames) -> list[Frames] | None:
+        """The graph's outputs for the steps that these frames complete, or None if they complete none."""
         encoder = self._encoder
         if self._waiting is not None:
             frames = np.concatenate((self._waiting, frames))
@@ -36,5 +36,7 @@ class EncoderStream:
         if not ready:
             return None
         inputs = dict(zip(encoder.input_names, (frames[:ready], *self._states), strict=True))
-        steps, activity, *self._states = encoder.graph.run(encoder.output_names, inputs)
-        return steps, activity
+        outputs: list[Frames] = encoder.graph.run(encoder.output_names, inputs)
+        first_state = len(outputs) - len(self._states)
+        self._states = outputs[first_state:]
+        return outputs[:first_state]

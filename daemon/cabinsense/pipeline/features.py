@@ -40,8 +40,9 @@ class _Derivative:
 class FeatureStream:
     def __init__(self, settings: FeatureSettings) -> None:
         self._settings = settings
-        self._width = settings.width // (1 + settings.derivatives)
-        self._derivatives = [_Derivative(self._width) for _ in range(settings.derivatives)]
+        static_width = settings.width // (1 + settings.derivatives)
+        self._width = static_width - settings.bands * settings.energies
+        self._derivatives = [_Derivative(static_width) for _ in range(settings.derivatives)]
         self._unframed = np.empty(0, np.float32)  # from the start of the first frame that is not yet whole
         self._floor = np.zeros(settings.bands, np.float32)
         self._floor_frames = 0
@@ -59,6 +60,8 @@ class FeatureStream:
             frames[:, : settings.cepstra] = energies @ _cosine_basis(settings.bands, settings.cepstra)
         if settings.contrast:
             self._floor_frames = floor_contrast(energies, self._floor, self._floor_frames, frames)
+        if settings.energies:
+            frames = np.concatenate((energies, frames), axis=1)
         for derivative in self._derivatives:
             frames = derivative.push(frames, last)
         return frames

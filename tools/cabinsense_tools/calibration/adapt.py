@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic_core import to_json
 
-from cabinsense.bundle.manifest import Calibration
+from cabinsense.bundle.manifest import Calibration, Manifest
 from cabinsense.bundle.reading import Bundle
 from cabinsense.cli.display import aligned
 from cabinsense.errors import CabinsenseError
 from cabinsense.kernels.arrays import Doubles, Floats
 from cabinsense.pipeline.scoring import Calibrator
 from cabinsense.settings import Target
+from cabinsense_tools.bundles.writing import revised
+from cabinsense_tools.calibration.dataset import ScoredDataset, folds, group_folds, recordings_of
 from cabinsense_tools.calibration.logistic import fit_calibration
-from cabinsense_tools.calibration.observed import Observed, folds
+from cabinsense_tools.calibration.svm import extended_head, fit_svms
 from cabinsense_tools.evaluation.summary import Summary
 from cabinsense_tools.files.keys import Truth
-from cabinsense_tools.training.export import revised
-from cabinsense_tools.training.fit import extended_head, fit_svms
 
 MIN_WINDOWS = 10  # with a target, and without it, before its score is touched
 _SVM_C = 1.0
@@ -58,12 +58,12 @@ class _Fit:
     calibration: Calibration
     svms: tuple[Doubles, Doubles] | None
 
-    def scores(self, windows: Observed) -> Doubles:
+    def scores(self, windows: ScoredDataset) -> Doubles:
         margins = [windows.vectors[-1] @ self.svms[0].T + self.svms[1]] if self.svms else []
         return Calibrator(self.calibration)(np.hstack([windows.outputs, *margins]))
 
 
-def adapt(bundle: Bundle, windows: Observed, name: str, new_events: dict[str, str | None]) -> Adapted:
+def adapt(bundle: Bundle, windows: ScoredDataset, name: str, new_events: dict[str, str | None]) -> Adapted:
     """`new_events` gives each added event's phrase. The simplest method that cross-validation favours is used."""
     manifest = bundle.manifest
     old = [target.name for target in manifest.targets]
@@ -82,7 +82,7 @@ def adapt(bundle: Bundle, windows: Observed, name: str, new_events: dict[str, st
     for method, (refitted, with_svm) in methods.items():
         scores = np.zeros(truth.shape)
         for fitted, tested in folds(windows.entries):
-            fit = _fit(manifest.calibration, windows.select(fitted), targets, refitted, with_svm)
+            fit = _fit(manifest, windows.select(fitted), targets, refitted, with_svm)
             scores[tested] = fit.scores(windows.select(tested))
         summaries[method] = windows.summary(name, targets, scores)
     best = UNCHANGED
@@ -90,7 +90,7 @@ def adapt(bundle: Bundle, windows: Observed, name: str, new_events: dict[str, st
         if summary.cllr < _WORTHWHILE * summaries[best].cllr and summary.cavg <= summaries[best].cavg:
             best = method
 
-    fit = _fit(manifest.calibration, windows, targets, *methods[best])
+    fit = _fit(manifest, windows, targets, *methods[best])
     head, prior = manifest.branches[-1].head, manifest.targets[0].prior
     adapted = revised(
         bundle,
@@ -103,7 +103,7 @@ def adapt(bundle: Bundle, windows: Observed, name: str, new_events: dict[str, st
     return Adapted(adapted, best, summaries, list(new_events), [targets[at] for at in np.flatnonzero(~enough)])
 
 
-def _check_labels(windows: Observed, old: list[str], new: list[str]) -> None:
+def _check_labels(windows: ScoredDataset, old: list[str], new: list[str]) -> None:
     if known := set(new) & set(old):
         raise CabinsenseError(f"the bundle already has {', '.join(sorted(known))}")
     for entry in windows.entries:
@@ -112,14 +112,15 @@ def _check_labels(windows: Observed, old: list[str], new: list[str]) -> None:
             raise CabinsenseError(f'{entry.origin}: "{unknown[0]}" is none of {", ".join(old)}; {advice}')
 
 
-def _fit(old: Calibration, windows: Observed, targets: list[str], refitted: Truth, with_svm: Truth) -> _Fit:
+def _fit(manifest: Manifest, windows: ScoredDataset, targets: list[str], refitted: Truth, with_svm: Truth) -> _Fit:
     outputs, truth = windows.outputs.astype(np.float64), windows.truth(targets)
+    old = manifest.calibration
     width, svms = outputs.shape[1], None
     if with_svm.any():
         svms = _svms(windows.vectors[-1], truth[:, with_svm])
         # Calibration must see margins as new windows will get them, not as those that the SVMs were fitted to.
         margins = np.zeros((len(truth), with_svm.sum()))
-        for fitted, tested in folds(windows.entries):
+        for fitted, tested in group_folds([recordings_of(entry) or entry.speaker for entry in windows.entries]):
             weights, biases = _svms(windows.vectors[-1][fitted], truth[fitted][:, with_svm])
             margins[tested] = windows.vectors[-1][tested] @ weights.T + biases
         outputs = np.hstack([outputs, margins])
@@ -129,7 +130,9 @@ def _fit(old: Calibration, windows: Observed, targets: list[str], refitted: Trut
     own_svms[with_svm, width:] = np.eye(with_svm.sum())
     columns = np.flatnonzero(refitted & _varied(truth))
     if len(columns):
-        new = fit_calibration(outputs, truth, targets, [matrix, own_svms], columns.tolist())
+        new = fit_calibration(
+            outputs, truth, targets, [matrix, own_svms], manifest.calibration_settings, columns.tolist()
+        )
         matrix[columns], offset[columns] = new.matrix, new.offset
     return _Fit(Calibration(matrix=matrix.tolist(), offset=offset.tolist()), svms)
 
@@ -139,7 +142,7 @@ def _varied(truth: Truth) -> Truth:
 
 
 def _svms(vectors: Floats, truth: Truth) -> tuple[Doubles, Doubles]:
-    """A target that one fold's speakers never had gets an SVM with no opinion."""
+    """A target that one fold's speakers never had gets an SVM that always gives 0."""
     weights, biases, varied = np.zeros((truth.shape[1], vectors.shape[1])), np.zeros(truth.shape[1]), _varied(truth)
     if varied.any():
         weights[varied], biases[varied] = fit_svms(vectors, truth[:, varied], _SVM_C)

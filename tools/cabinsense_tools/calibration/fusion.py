@@ -7,18 +7,18 @@ from cabinsense.bundle.manifest import Calibration
 from cabinsense.bundle.reading import Bundle
 from cabinsense.errors import BundleError
 from cabinsense.kernels.arrays import Doubles
+from cabinsense_tools.bundles.writing import revised
+from cabinsense_tools.calibration.calibrate import Calibrated, calibrate_on_key
 from cabinsense_tools.files.keys import Entry
-from cabinsense_tools.training.export import revised
-from cabinsense_tools.training.train import Trained, calibrate_on_key
 
 
-def fuse(name: str, bundles: list[Bundle], key: list[Entry], channel: int | None = None) -> Trained:
-    bundle, opinions = joined(name, bundles)
-    return calibrate_on_key(bundle, key, channel, opinions)
+def fuse(name: str, bundles: list[Bundle], key: list[Entry], channel: int | None = None) -> Calibrated:
+    bundle, base_scores = joined(name, bundles)
+    return calibrate_on_key(bundle, key, channel, base_scores)
 
 
 def joined(name: str, bundles: list[Bundle]) -> tuple[Bundle, list[Doubles]]:
-    """Not yet calibrated, and with each member's opinion. Phrases and operating points are the first bundle's."""
+    """Not yet calibrated, and with each member's scores as base scores. All settings are the first bundle's."""
     targets = [target.name for target in bundles[0].manifest.targets]
     branches, files, matrices = [], dict[str, bytes](), []
     for number, bundle in enumerate(bundles, 1):

@@ -3,32 +3,20 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import Field
 from sklearn.linear_model import LogisticRegression
 
-from cabinsense.bundle.manifest import Calibration
+from cabinsense.bundle.manifest import Calibration, CalibrationSettings
 from cabinsense.errors import CabinsenseError
 from cabinsense.kernels.arrays import Doubles, Floats
 from cabinsense.pipeline.scoring import Calibrator
 from cabinsense.result import NO_EVENT
-from cabinsense.settings import Settings
-from cabinsense_tools.calibration.observed import Observed, folds
-from cabinsense_tools.evaluation.metrics import Task
+from cabinsense_tools.calibration.dataset import ScoredDataset, folds
 from cabinsense_tools.files.keys import Truth
 
-# Features are standardised and then scaled by their freedom, which sets how heavily each may be weighted.
-_OWN_FREEDOM = 3.0
-# Beside a rival class's weight of one. Windows of several events keep one event from hiding another.
+# Features are standardised and then scaled. The larger the scale, the less the regularisation holds a weight back.
+_BASE_SCORE_SCALE = 3.0
+# Beside a single event's weight of one. Windows of several events keep one event from hiding another.
 _SEVERAL_EVENTS_SHARE = 1 / 3
-_OUTSIDER_SHARE = 1e-6  # counts only where there are no rivals at all
-
-
-class CalibrationSettings(Settings):
-    freedom: float = Field(default=0.25, gt=0, description="To weigh the other targets' margins.")
-    no_event_weight: float = Field(default=1, gt=0, description="As a rival of each event; the others have 1.")
-
-
-PLAIN_CALIBRATION = CalibrationSettings()
 
 
 def unit_calibration(count: int, outputs: int) -> Calibration:
@@ -40,17 +28,17 @@ def check_coverage(truth: Truth, targets: list[str], what: str) -> None:
         raise CabinsenseError(f"{what} need both windows with and windows without {', '.join(lacking)}")
 
 
-def own_outputs(targets: int, outputs: int) -> list[Doubles]:
-    """The opinions of a newly trained head, whose outputs are one or more runs over the targets."""
+def own_base_scores(targets: int, outputs: int) -> list[Doubles]:
+    """The base scores of a newly trained head, whose outputs are one or more runs over the targets."""
     return [np.eye(targets, outputs, first) for first in range(0, outputs, targets)]
 
 
 def _weights(truth: Truth, target: int, rivals: Doubles) -> Doubles:
-    """Half on the target, and half on the classes that its cost sets it against, by their weights in `rivals`."""
+    """Half on the target, and half on all other classes, by their weights in `rivals`."""
     classes = np.where(truth.sum(axis=1) == 1, truth.argmax(axis=1), truth.shape[1])
     classes[truth[:, target]] = target
     sizes = np.bincount(classes, minlength=truth.shape[1] + 1)
-    shares = np.append(np.maximum(rivals, _OUTSIDER_SHARE), _SEVERAL_EVENTS_SHARE) * (sizes > 0)
+    shares = np.append(rivals, _SEVERAL_EVENTS_SHARE) * (sizes > 0)
     shares[target] = 0
     shares[target] = shares.sum()
     return np.asarray(shares[classes] / sizes[classes] * len(truth) / shares.sum())
@@ -60,43 +48,42 @@ def fit_calibration(
     outputs: Floats | Doubles,
     truth: Truth,
     targets: list[str],
-    opinions: Sequence[Doubles],
+    base_scores: Sequence[Doubles],
+    settings: CalibrationSettings,
     only: Sequence[int] = (),
-    settings: CalibrationSettings = PLAIN_CALIBRATION,
 ) -> Calibration:
-    """Each opinion is a matrix whose rows turn the outputs into a raw score for each column of `truth`.
+    """Each of `base_scores` is a matrix whose rows turn the outputs into a raw score for each column of `truth`.
 
-    A target's score weighs its opinions freely and all outputs sparingly, so that few windows suffice.
+    A target's score weighs its base scores freely and all outputs sparingly, so that few windows suffice.
     With `only`, just those targets' rows are fitted and returned.
     """
     matrix, offset = [], []
-    rivals = Task.of(targets).rivals.astype(np.float64)
-    rivals[np.equal(targets, NO_EVENT)] *= settings.no_event_weight
+    rivals = np.where(np.equal(targets, NO_EVENT), settings.no_event_weight, 1.0)
     for target in only or range(truth.shape[1]):
-        own = [opinion[target] for opinion in opinions if opinion[target].any()]
+        own = [base[target] for base in base_scores if base[target].any()]
         basis = np.vstack([*own, np.eye(outputs.shape[1])])
-        scales = np.where(np.arange(len(basis)) < len(own), _OWN_FREEDOM, settings.freedom)
+        scales = np.where(np.arange(len(basis)) < len(own), _BASE_SCORE_SCALE, settings.cross_target_scale)
         basis *= (scales / ((outputs @ basis.T).std(axis=0) + 1e-9))[:, None]
         features = outputs @ basis.T
         centre = features.mean(axis=0)
         model = LogisticRegression(solver="newton-cholesky")
-        model.fit(features - centre, truth[:, target], sample_weight=_weights(truth, target, rivals[:, target]))
+        model.fit(features - centre, truth[:, target], sample_weight=_weights(truth, target, rivals))
         matrix.append((model.coef_[0] @ basis).tolist())
         offset.append(float(model.intercept_[0] - model.coef_[0] @ centre))
     return Calibration(matrix=matrix, offset=offset)
 
 
 def cross_validated(
-    windows: Observed,
+    windows: ScoredDataset,
     targets: list[str],
-    opinions: Sequence[Doubles],
-    settings: CalibrationSettings = PLAIN_CALIBRATION,
+    base_scores: Sequence[Doubles],
+    settings: CalibrationSettings,
 ) -> Doubles:
-    """Each window's scores under a calibration that never saw its speaker."""
+    """Each window's scores under a calibration that never saw its speaker or its recordings."""
     truth, outputs = windows.truth(targets), windows.outputs
     scores = np.zeros(truth.shape)
     for fitted, tested in folds(windows.entries):
         check_coverage(truth[fitted], targets, "there are too few calibration windows or speakers: all folds")
-        calibration = fit_calibration(outputs[fitted], truth[fitted], targets, opinions, settings=settings)
+        calibration = fit_calibration(outputs[fitted], truth[fitted], targets, base_scores, settings)
         scores[tested] = Calibrator(calibration)(outputs[tested])
     return scores

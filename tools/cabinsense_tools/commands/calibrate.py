@@ -25,15 +25,15 @@ def calibrate(
 ) -> None:
     """Fit a bundle to your car, from a few hundred labelled windows."""
     from cabinsense.detector import Detector
+    from cabinsense_tools.bundles.writing import write_bundle
     from cabinsense_tools.calibration.adapt import adapt
-    from cabinsense_tools.calibration.observed import observe
+    from cabinsense_tools.calibration.card import model_card
+    from cabinsense_tools.calibration.dataset import scored_dataset
     from cabinsense_tools.files.faults import Faults
     from cabinsense_tools.files.inputs import read_windows
     from cabinsense_tools.files.outputs import refuse_occupied
     from cabinsense_tools.files.segments import answered
     from cabinsense_tools.files.tables import name_of
-    from cabinsense_tools.training.card import model_card
-    from cabinsense_tools.training.export import write_bundle
 
     refuse_occupied(out)
     detector = Detector.load(model)
@@ -47,7 +47,7 @@ def calibrate(
         labelled = [entry for entry in entries if entry.events]
         if len(labelled) < len(entries):
             click.echo(f"warning: {len(entries) - len(labelled)} unlabelled windows are left out", err=True)
-        windows = observe(detector, faults.report_errors(answered(detector, labelled, channel)))
+        windows = scored_dataset(detector, faults.report_errors(answered(detector, labelled, channel)))
         adapted = adapt(detector.bundle, windows, out.resolve().name, new_events)
         origin = (
             f"`{detector.name}`, whose card credits its data, fitted to {len(labelled)} windows ({adapted.method})."

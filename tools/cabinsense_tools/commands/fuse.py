@@ -13,12 +13,12 @@ from cabinsense.cli.commands import channel_option
 def fuse(models: tuple[str, ...], calibration: Path, out: Path, channel: int | None) -> None:
     """Join several bundles into one, by logistic regression on their scores."""
     from cabinsense.bundle.reading import read_bundle
+    from cabinsense_tools.bundles.writing import write_bundle
+    from cabinsense_tools.calibration import fusion
+    from cabinsense_tools.calibration.card import model_card
     from cabinsense_tools.evaluation.text import summary_text
     from cabinsense_tools.files.keys import read_key
     from cabinsense_tools.files.outputs import refuse_occupied
-    from cabinsense_tools.training import fusion
-    from cabinsense_tools.training.card import model_card
-    from cabinsense_tools.training.export import write_bundle
 
     refuse_occupied(out)
     bundles = [read_bundle(model) for model in models]

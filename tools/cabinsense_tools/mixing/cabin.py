@@ -12,14 +12,23 @@ from scipy.signal import istft, lfilter, stft
 
 from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Samples
-from cabinsense_tools.mixing.signals import active_share, count, frame_powers, gain, log_uniform, white
+from cabinsense_tools.mixing.signals import (
+    active_share,
+    frame_powers,
+    gain,
+    log_uniform,
+    reverberant_tail,
+    to_samples,
+    wander,
+)
 
 _TAPS = 4096
 _BLOCK = 3 * _TAPS
 _HERTZ = np.maximum(fft.rfftfreq(_TAPS, 1 / RATE), 1).astype(np.float32)
 _OCTAVES = np.log2(_HERTZ)
 _LEAD = 64  # samples before the direct sound, which leave room for the filters' ringing
-_LEVEL_ABOVE_HZ = 300  # below it, rumble would decide every level
+_NEPERS_IN_60_DB = 6.9
+LEVEL_ABOVE_HZ = 300  # below it, rumble would decide every level
 
 Response = Samples  # a gain for each of _HERTZ
 
@@ -62,8 +71,7 @@ class Cabin:
 
     def hear(self, rng: Generator, sound: Samples, colour: Response, direct_db: float) -> Samples:
         """The sound at the microphone, with an active level of one. `direct_db` is direct over reverberant."""
-        time = np.arange(count(self.reverberation), dtype=np.float32) / RATE
-        tail = white(rng, len(time)) * np.exp(-6.9 / self.reverberation * time)
+        tail = reverberant_tail(rng, self.reverberation, _NEPERS_IN_60_DB)
         tail[rng.integers(8, 200, 6)] *= 3  # windscreen, roof and windows
         tail[:8] = 0
         tail *= gain(-direct_db) / np.linalg.norm(tail)
@@ -71,10 +79,10 @@ class Cabin:
         room = fft.rfft(np.concatenate([np.zeros(_LEAD, np.float32), tail]), _TAPS)
         impulse = fft.irfft(room * colour * self.microphone)
         # Overlap-add: many short transforms of one size are several times faster than a long one.
-        blocks = np.zeros((len(sound) // _BLOCK + 2, _BLOCK), np.float32)
+        blocks = np.zeros(((len(sound) + _TAPS) // _BLOCK + 1, _BLOCK), np.float32)
         blocks.reshape(-1)[: len(sound)] = sound
         spectra = fft.rfft(blocks, _BLOCK + _TAPS) * fft.rfft(impulse, _BLOCK + _TAPS)
-        audible = spectra[:, (_BLOCK + _TAPS) * _LEVEL_ABOVE_HZ // RATE :].view(np.float32)
+        audible = spectra[:, (_BLOCK + _TAPS) * LEVEL_ABOVE_HZ // RATE :].view(np.float32)
         energy = 2 * float(np.einsum("ij,ij->", audible, audible)) / (_BLOCK + _TAPS)
         heard = fft.irfft(spectra)
         heard[1:, :_TAPS] += heard[:-1, _BLOCK:]
@@ -113,10 +121,13 @@ def record(rng: Generator, sound: Samples, faults: float) -> Samples:
         sound = suppress_noise(sound, rng.uniform(6, 20))
     if rng.random() < faults:
         sound = automatic_gain(sound, log_uniform(rng, 0.1, 1.5), rng.uniform(5, 20))
+    if rng.random() < faults:  # a gain that pumps
+        swing = rng.uniform(0.1, 0.45) * wander(rng, len(sound), log_uniform(rng, 0.7, 8))
+        sound = sound * np.exp(swing).astype(np.float32)
     peak_db = rng.uniform(0, 14) if rng.random() < faults else rng.uniform(-45 if faults else -25, -1)
     sound = np.clip(sound * (gain(peak_db) / max(float(np.abs(sound).max()), 1e-9)), -1, 1)
     if rng.random() < 2 * faults:
         sound = np.clip(through_rate(sound, int(rng.choice([8000, 8000, 8000, 11025]))), -1, 1)
     if rng.random() < faults / 2:
-        sound[: count(rng.uniform(0.01, 0.2))] = 0  # a device that starts muted
+        sound[: to_samples(rng.uniform(0.01, 0.2))] = 0  # a device that starts muted
     return sound if rng.random() < 3 * faults else np.asarray(np.round(sound * 32767) / 32768, np.float32)

@@ -7,7 +7,8 @@ from cabinsense.result import NO_EVENT
 from cabinsense_tools.files.audio import write_audio
 from cabinsense_tools.files.outputs import refuse_occupied, replacing
 from cabinsense_tools.files.tables import as_text
-from cabinsense_tools.mixing.mixer import Mixer, Mixture
+from cabinsense_tools.mixing.mixer import Mixer
+from cabinsense_tools.mixing.rendering import Mixture
 from cabinsense_tools.progress import progress
 
 _HIGHWAY_BELOW_DB = 14
@@ -16,10 +17,10 @@ _HIGHWAY_BELOW_DB = 14
 def key_cells(mixture: Mixture) -> dict[str, str]:
     return {
         "events": "+".join(sorted(mixture.spans)) or NO_EVENT,
-        "speaker": mixture.speaker,
-        "car": str(mixture.cabin),
-        "condition": "highway" if mixture.snr < _HIGHWAY_BELOW_DB else "city",
-        "snr": f"{mixture.snr:.1f}",
+        "speaker": mixture.scene.speaker,
+        "car": str(mixture.car),
+        "condition": "highway" if mixture.scene.snr_db < _HIGHWAY_BELOW_DB else "city",
+        "snr": f"{mixture.scene.snr_db:.1f}",
     }
 
 

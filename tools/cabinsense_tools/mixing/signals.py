@@ -16,12 +16,12 @@ CLIP_SECONDS = 8.0  # of most synthetic sounds
 _LEVEL_FRAME = 320
 
 
-def count(seconds: float) -> int:
+def to_samples(seconds: float) -> int:
     return round(seconds * RATE)
 
 
-def clock(seconds: float) -> Doubles:
-    return np.arange(count(seconds)) / RATE
+def time_axis(seconds: float) -> Doubles:
+    return np.arange(to_samples(seconds)) / RATE
 
 
 def gain(decibels: float) -> float:
@@ -38,7 +38,7 @@ def white(rng: Generator, length: int) -> Samples:
 
 def reverberant_tail(rng: Generator, seconds: float, nepers: float) -> Samples:
     """White noise that dies away by so much."""
-    time = clock(seconds)
+    time = time_axis(seconds)
     return np.asarray(white(rng, len(time)) * np.exp(-nepers * time / time[-1]).astype("f"))
 
 
@@ -62,7 +62,7 @@ def add_at(track: Samples, sound: ArrayLike, start: int) -> None:
 
 def faded(samples: ArrayLike, seconds: float = 0.008) -> Samples:
     out = np.array(samples, np.float32)
-    ramp = np.linspace(0, 1, min(count(seconds), len(out) // 2), dtype=np.float32)
+    ramp = np.linspace(0, 1, min(to_samples(seconds), len(out) // 2), dtype=np.float32)
     out[: len(ramp)] *= ramp
     out[len(out) - len(ramp) :] *= ramp[::-1]
     return out
@@ -96,6 +96,40 @@ def trimmed(samples: Samples) -> Samples:
     powers = frame_powers(samples)
     loud = np.flatnonzero(powers >= powers.max(initial=0) * gain(-70))
     return samples[max(0, loud[0] - 1) * _LEVEL_FRAME : (loud[-1] + 3) * _LEVEL_FRAME] if len(loud) else samples
+
+
+def phrase_of(rng: Generator, speech: Samples, length: int) -> Samples:
+    """At most about `length` samples that start and end with speech, cut where the speaker is quietest."""
+    powers = frame_powers(speech)
+    threshold = min(max(powers.max() * gain(-54), 4 * np.percentile(powers, 5)), powers.max() * gain(-24))
+    spoken = np.flatnonzero(powers >= threshold)
+    wanted = max(length // _LEVEL_FRAME, 12)
+    first, end = spoken[0], spoken[-1] + 1
+    if end - first > wanted + 15 and rng.random() < 0.6:
+        near = rng.integers(first, end - wanted - 10)
+        first = spoken[spoken >= near + np.argmin(powers[near : near + 15])][0]
+    if end - first > wanted:
+        near = first + int(0.65 * wanted)
+        end = spoken[spoken <= near + np.argmin(powers[near : first + wanted])][-1] + 1
+    end = max(end, first + 10)
+    return faded(speech[max(0, first - 1) * _LEVEL_FRAME : (end + 1) * _LEVEL_FRAME], 0.025)
+
+
+def one_pulse(rng: Generator, samples: Samples) -> Samples:
+    """The stretch around one loud moment, such as a single cough or bark, for as long as it stays within 25 dB."""
+    powers, peak = frame_powers(samples), loud_moment(rng, samples) // _LEVEL_FRAME
+    quiet = np.flatnonzero(powers < powers[peak] * gain(-50))
+    first = quiet[quiet < peak].max(initial=0)
+    end = quiet[quiet > max(peak, first + 10)].min(initial=len(powers))
+    return faded(samples[first * _LEVEL_FRAME : (end + 1) * _LEVEL_FRAME])
+
+
+def coloured_noise(rng: Generator, length: int, centre_hz: float) -> Samples:
+    """An uneven hump of noise around a frequency."""
+    octaves = np.linspace(-5, 7, 37)
+    slopes = np.where(octaves < 0, rng.uniform(2, 12), -rng.uniform(3, 14))
+    curve = slopes * octaves + rng.normal(0, rng.uniform(1, 5), len(octaves))
+    return shaped(white(rng, length), centre_hz * 2**octaves, curve)
 
 
 def shaped(samples: Samples, hertz: ArrayLike, decibels: ArrayLike) -> Samples:

@@ -9,13 +9,14 @@ from cabinsense.kernels.arrays import Samples
 from cabinsense.kernels.compiling import kernel
 from cabinsense_tools.mixing.signals import (
     add_at,
-    count,
     faded,
     frame_powers,
     gain,
     log_uniform,
     normalised,
     reverberant_tail,
+    shaped,
+    to_samples,
     wander,
 )
 
@@ -66,27 +67,27 @@ def spliced(rng: Generator, first: Samples, second: Samples) -> Samples:
     def cut(samples: Samples) -> int:
         powers = frame_powers(samples)
         near = int(rng.uniform(0.15, 0.7) * len(powers))
-        return (near + int(np.argmin(powers[near : near + 10]))) * count(0.02)
+        return (near + int(np.argmin(powers[near : near + 10]))) * to_samples(0.02)
 
     return np.concatenate([faded(first[: cut(first)]), faded(second[cut(second) :]) * gain(rng.normal(0, 3))])
 
 
 def looped(rng: Generator, samples: Samples) -> Samples:
     """A short part, to be repeated as a figure of its own."""
-    length = min(len(samples), count(rng.uniform(0.5, 2)))
+    length = min(len(samples), to_samples(rng.uniform(0.5, 2)))
     start = rng.integers(len(samples) - length + 1)
     return faded(samples[start : start + length], 0.02)
 
 
 def echoed(rng: Generator, samples: Samples) -> Samples:
-    out, delay, feedback = samples.copy(), count(log_uniform(rng, 0.04, 0.45)), rng.uniform(0.3, 0.7)
+    out, delay, feedback = samples.copy(), to_samples(log_uniform(rng, 0.04, 0.45)), rng.uniform(0.3, 0.7)
     for repeat in range(1, 4):
         add_at(out, samples * feedback**repeat, repeat * delay)
     return out
 
 
-def in_a_hall(rng: Generator, samples: Samples) -> Samples:
-    hall = reverberant_tail(rng, log_uniform(rng, 0.3, 2), 5)
+def in_a_hall(rng: Generator, samples: Samples, seconds: float | None = None) -> Samples:
+    hall = reverberant_tail(rng, seconds or log_uniform(rng, 0.3, 2), 5)
     hall[0] = np.linalg.norm(hall) * gain(rng.uniform(-12, 6))
     return normalised(fftconvolve(samples, hall)[: len(samples)])
 
@@ -98,4 +99,16 @@ def with_vibrato(rng: Generator, samples: Samples) -> Samples:
     return np.asarray(bent + rng.integers(2) * samples, np.float32)
 
 
+def narrowed(rng: Generator, samples: Samples) -> Samples:
+    """As if recorded by a telephone."""
+    edge = rng.uniform(3000, 4600)
+    return shaped(samples, [edge, 1.1 * edge], [0, -60])
+
+
+def in_a_room(rng: Generator, samples: Samples) -> Samples:
+    return in_a_hall(rng, np.pad(samples, (0, to_samples(0.25))), log_uniform(rng, 0.15, 0.7))
+
+
 EFFECTS = (echoed, in_a_hall, with_vibrato)
+# Each with its chance, as a multiple of a profile's `variation`. Overdrive gives a narrow recording upper harmonics.
+BURST_CHANGES = ((inflected, 1.5), (overdriven, 1.0), (narrowed, 0.7), (in_a_room, 1.0))

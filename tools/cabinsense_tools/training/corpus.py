@@ -10,7 +10,9 @@ from cabinsense_tools.files.keys import Entry, read_key
 from cabinsense_tools.files.segments import recordings
 from cabinsense_tools.files.tables import read_table
 from cabinsense_tools.mixing.dataset import key_cells
+from cabinsense_tools.mixing.events import SPEECH
 from cabinsense_tools.mixing.mixer import Mixer
+from cabinsense_tools.mixing.profiles import ProfileName
 from cabinsense_tools.mixing.sources import SOURCE_COLUMNS, read_sources
 from cabinsense_tools.training.recipe import Recipe
 
@@ -36,15 +38,19 @@ def keyed_corpus(key: list[Entry], channel: int | None = None) -> Corpus:
 
 def mixed_corpus(mixer: Mixer, recipe: Recipe) -> Corpus:
     size = recipe.windows + recipe.long_windows
-    source = mixer.for_finishing() if recipe.encoder and recipe.encoder.finishing_rounds else mixer
+    profile: ProfileName | None = "finishing" if recipe.encoder and recipe.encoder.finishing_rounds else None
 
     def window(index: int) -> tuple[Entry, Samples]:
-        mixture = source.mix(index, _LONG_SECONDS if index >= recipe.windows else None)
+        mixture = mixer.mix(index, _LONG_SECONDS if index >= recipe.windows else None, profile)
         events = frozenset(mixture.spans or [NO_EVENT])
         return Entry(Path(), str(index), None, events, key_cells(mixture)), mixture.samples
 
     return Corpus(
-        size, lambda rows: map(window, rows), [*mixer.events, NO_EVENT], sorted(mixer.recorded["speech"].groups), mixer
+        size,
+        lambda rows: map(window, rows),
+        [*mixer.sources.events, NO_EVENT],
+        sorted(mixer.sources.recorded[SPEECH].groups),
+        mixer,
     )
 
 

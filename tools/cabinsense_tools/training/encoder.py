@@ -1,149 +1,107 @@
-"""Training the encoder together with its Gaussians: seeded, and resumable after every round."""
+"""Training the encoder together with its Gaussians."""
 
-import ctypes
-import sys
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
-from torch.nn.functional import cross_entropy as cross_entropy_of_classes
-from tqdm import tqdm
+from torch.nn import functional
 
+from cabinsense.bundle.manifest import RATE
 from cabinsense.errors import SettingsError
-from cabinsense_tools.files.outputs import replacing
+from cabinsense.pipeline.features import whole_frames
+from cabinsense.result import OTHER
+from cabinsense_tools.mixing.events import measured_sources
 from cabinsense_tools.mixing.mixer import Mixer
-from cabinsense_tools.training.batches import SHARE_BANDS, Batch, Batches
-from cabinsense_tools.training.network import STRIDE, Network, Pooling
-from cabinsense_tools.training.recipe import EncoderRecipe, Recipe
+from cabinsense_tools.mixing.rendering import Mixture
+from cabinsense_tools.training import loop
+from cabinsense_tools.training.batches import ENCODER_WINDOWS, Batch, mixed_windows, stacked
+from cabinsense_tools.training.labels import MEASUREMENT_DELAY, STRIDE, Labels, event_labels, measurement_labels
+from cabinsense_tools.training.losses import LOSSES, Attempt, Student
+from cabinsense_tools.training.network import Network, Pooling
+from cabinsense_tools.training.recipe import Recipe
+from cabinsense_tools.training.teacher import Teacher
+from cabinsense_tools.training.warm_start import start_from
 
-_WARM_UP_STEPS = 100
-_DECAYING_SHARE = 0.9
-_FINISHING_SIDE_LOSSES = 0.25
-_FROZEN_NORMS_FROM = 0.75
-_SHARE_LOSS_SCALE = 10
 _MASKED_BANDS = 8
-_MALLOC_OPTIONS = {-1: 2_000_000_000, -2: 256 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
-def build_network(recipe: Recipe, events: int, others: int = 0) -> Network:
-    assert recipe.encoder
-    torch.manual_seed(recipe.seed)
-    pooling = Pooling(recipe.back_end.gaussians, recipe.encoder.outputs, recipe.back_end.relevance)
-    return Network(recipe.encoder, recipe.features.bands, pooling, events, (events + 2) * SHARE_BANDS, others)
+class EncoderTraining:
+    def __init__(self, recipe: Recipe, mixer: Mixer, teacher: Teacher | None) -> None:
+        assert recipe.encoder
+        self._recipe, self._plan, self._mixer, self._teacher = recipe, recipe.encoder, mixer, teacher
+        sources, plan = mixer.sources, recipe.encoder
+        groups = sorted(sources.recorded[OTHER].groups) if OTHER in sources.recorded else []
+        self._unnamed_numbers = {group: number for number, group in enumerate(groups, 1)}
+        if unknown := set(plan.loss_weights) - {loss.name for loss in LOSSES}:
+            names = ", ".join(loss.name for loss in LOSSES)
+            raise SettingsError(f"loss_weights: there is no loss {min(unknown)}; there are {names}")
+        torch.manual_seed(recipe.seed)
+        network = Network(plan, recipe.encoder_features, len(sources.events), len(measured_sources(sources.events)))
+        pooling = Pooling(recipe.back_end.gaussians, plan.outputs, recipe.back_end.relevance)
+        self.student = Student(network, pooling, len(groups), teacher.width if teacher else 1)
+        if plan.start:
+            start_from(plan.start, network, pooling, torch.from_numpy(self._batch(0)["frames"]).float())
+
+    def run(self, checkpoint: Path, stop_after: int | None = None) -> Student:
+        recipe, plan = self._recipe, self._plan
+        matrices = [layer.weight for layer in self.student.network.layers()]
+        rest = [parameter for parameter in self.student.parameters() if all(parameter is not m for m in matrices)]
+        optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.Muon(matrices, weight_decay=plan.weight_decay, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(rest, weight_decay=0.01, fused=True),
+        ]
+        identity = recipe.model_dump_json(include={"seed", "mixing", "features", "teacher", "encoder"})
+        identity += recipe.back_end.model_dump_json(include={"gaussians", "relevance"}) + self._mixer.sources.identity
+        job = loop.Job("encoder", self.student, optimisers, plan, self._batch, self._losses, identity)
+        loop.run(job, checkpoint, stop_after)
+        return self.student.eval()
+
+    def _batch(self, number: int) -> Batch:
+        plan, mixer = self._plan, self._mixer
+        is_finishing = number >= plan.rounds * plan.batches
+        profile = "finishing" if is_finishing else mixer.settings.profile
+        mixtures = mixed_windows(mixer, ENCODER_WINDOWS, number, plan.batch_seconds, profile)
+        batch = stacked([self._example(mixture) for mixture in mixtures])
+        if is_finishing and self._teacher:
+            batch |= _teacher_labels(self._teacher, mixtures, batch["activity"].shape[1])
+        return batch
+
+    def _example(self, mixture: Mixture) -> Labels:
+        features, events = self._recipe.encoder_features, self._mixer.sources.events
+        frames = whole_frames(features, mixture.samples)
+        steps = len(frames) // STRIDE
+        moments = (np.arange(steps) + 0.5) * STRIDE * features.hop_samples / RATE - self._plan.spans.delay
+        return {
+            "frames": frames[: steps * STRIDE].astype(np.float16),
+            "unnamed": np.array(self._unnamed_numbers.get(mixture.scene.unnamed_group, 0)),
+            **event_labels(mixture, events, moments),
+            **measurement_labels(mixture, events, features, steps),
+        }
+
+    def _losses(self, batch: loop.Tensors, rng: Generator) -> loop.Tensors:
+        student, weights = self.student, self._plan.loss_weights
+        _mask_bands(batch["frames"], rng)
+        with torch.autocast("cpu", enabled=self._plan.bfloat16):
+            encoded = student.network(batch["frames"])
+        attempt = Attempt(student, batch, encoded, student.pooling(encoded.embedding))
+        applicable = [loss for loss in LOSSES if loss.label in batch]
+        return {loss.name: weights.get(loss.name, loss.weight) * loss.compute(attempt) for loss in applicable}
 
 
-def train_encoder(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Network:
-    """Trains on one core while a second process mixes."""
-    plan = recipe.encoder
-    assert plan
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    _keep_freed_memory()
-    network = build_network(recipe, len(mixer.events), len(mixer.others))
-    optimisers = _optimisers(network, plan)
-    parts: list[torch.nn.Module | torch.optim.Optimizer] = [network, *optimisers]
-    identity = recipe.model_dump_json(include={"seed", "mixing", "features", "encoder"}, exclude={"encoder": {"spans"}})
-    identity += repr({kind: len(pool.clips) for kind, pool in mixer.recorded.items()})
-    done = 0
-    if checkpoint.exists():
-        saved = torch.load(checkpoint, weights_only=True)
-        if saved["identity"] != identity:
-            raise SettingsError(f"{checkpoint} comes from another recipe or other sources; delete it to start anew")
-        for part, state in zip(parts, saved["states"], strict=True):
-            part.load_state_dict(state)
-        done = saved["rounds"]
-
-    mixer.load()
-    per_round, rounds = plan.batches * plan.passes, plan.rounds + plan.finishing_rounds
-    batches = _mixed_batches(Batches(mixer, recipe.features, plan), plan, done)
-    with tqdm(desc="encoder", total=rounds * per_round, initial=done * per_round, disable=None) as progress:
-        for round_ in range(done, rounds):
-            rng = np.random.default_rng([recipe.seed, round_])
-            # A batch's statistics depend on its windows' length, so the end is trained with those of the runtime.
-            network.train(round_ < _FROZEN_NORMS_FROM * rounds)
-            losses, side_weight = [], 1.0 if round_ < plan.rounds else _FINISHING_SIDE_LOSSES
-            for step, batch in enumerate(_passes(rng, batches, plan), round_ * per_round):
-                rate = plan.learning_rate * _schedule(step, rounds * per_round)
-                loss = _loss(network, plan, rng, batch, side_weight)
-                losses.append(_step(network, optimisers, rate, loss))
-                progress.update()
-            progress.set_postfix(loss=f"{np.mean(losses):.4f}")
-            with replacing(checkpoint) as draft:
-                states = [part.state_dict() for part in parts]
-                torch.save({"identity": identity, "rounds": round_ + 1, "states": states}, draft)
-    return network.eval()
-
-
-def _schedule(step: int, steps: int) -> float:
-    """A short rise and a long fall."""
-    return min(1, (step + 1) / _WARM_UP_STEPS, (1 - step / steps) / _DECAYING_SHARE)
-
-
-def _keep_freed_memory() -> None:
-    """Otherwise glibc gives each step's tensors back to the kernel, and the page faults take a sixth of the time."""
-    if sys.platform == "linux":
-        for option, value in _MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
-
-
-def _optimisers(network: Network, plan: EncoderRecipe) -> list[torch.optim.Optimizer]:
-    matrices = list(network.matrices())
-    rest = [parameter for parameter in network.parameters() if all(parameter is not m for m in matrices)]
-    return [
-        torch.optim.Muon(matrices, weight_decay=plan.weight_decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(rest, weight_decay=0.01, fused=True),
-    ]
-
-
-def _mixed_batches(batches: Batches, plan: EncoderRecipe, done: int) -> Iterator[Batch]:
-    numbers = range(done * plan.batches, (plan.rounds + plan.finishing_rounds) * plan.batches)
-    # As arrays, since each waiting tensor would hold shared memory and a file descriptor.
-    options: dict[str, Any] = {"collate_fn": _unchanged, "num_workers": 1, "prefetch_factor": plan.batches}
-    return iter(torch.utils.data.DataLoader(batches, None, sampler=numbers, **options))
-
-
-def _unchanged(batch: Batch) -> Batch:
-    return batch
-
-
-def _passes(rng: np.random.Generator, batches: Iterator[Batch], plan: EncoderRecipe) -> Iterator[Batch]:
-    kept = []
-    for batch in islice(batches, plan.batches):
-        kept.append(batch)
-        yield batch
-    for _ in range(plan.passes - 1):
-        yield from (kept[index] for index in rng.permutation(len(kept)))
-
-
-def _loss(network: Network, plan: EncoderRecipe, rng: np.random.Generator, batch: Batch, side_weight: float) -> Tensor:
-    frames, labels, activity, shares = (torch.from_numpy(part).float() for part in batch[:4])
-    # Each pass sees the batch a little differently: later by part of a step, and with some bands hidden.
-    frames = frames.roll(int(rng.integers(STRIDE)), dims=1)
-    bands = frames.unflatten(2, (2, -1))
+def _mask_bands(frames: Tensor, rng: Generator) -> None:
+    """Hide a few bands of half the windows, so that each pass sees a batch differently. The energies stay."""
+    bands = frames.unflatten(2, (3, -1))[:, :, 1:]
     for window in np.flatnonzero(rng.random(len(bands)) < 0.5):
         first = rng.integers(bands.shape[3])
         bands[window, :, :, first : first + rng.integers(1, _MASKED_BANDS + 1)] = 0
-    with torch.autocast("cpu", enabled=plan.bfloat16):
-        hidden = network.encode(frames).float()
-    supervectors = network.pooling(network.embedding(hidden))
-    events = cross_entropy(network.window_head(supervectors), labels) + cross_entropy(
-        network.activity(hidden), activity
-    )
-    separation = cross_entropy(network.share_head(hidden), shares) * _SHARE_LOSS_SCALE
-    others = cross_entropy_of_classes(network.other_head(supervectors), torch.from_numpy(batch.others))
-    return events + side_weight * (plan.share_weight * separation + plan.other_weight * others)
 
 
-def _step(network: Network, optimisers: list[torch.optim.Optimizer], rate: float, loss: Tensor) -> float:
-    network.zero_grad()
-    loss.backward()
-    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-    for optimiser in optimisers:
-        optimiser.param_groups[0]["lr"] = rate
-        optimiser.step()
-    return loss.item()
+def _teacher_labels(teacher: Teacher, mixtures: list[Mixture], steps: int) -> Batch:
+    with torch.inference_mode():
+        hidden, _, present = teacher(torch.from_numpy(np.array([mixture.samples for mixture in mixtures])))
+        # Late, because the teacher also hears what follows each step.
+        at_steps = functional.adaptive_avg_pool1d(hidden.transpose(1, 2), steps + 1)
+        delayed = functional.pad(at_steps, (MEASUREMENT_DELAY, 0), "replicate")[..., :steps].transpose(1, 2)
+    return {"teacher_present": present.numpy(), "teacher_steps": delayed.half().numpy()}

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
-from sklearn.svm import LinearSVC
 
-from cabinsense.kernels.arrays import Doubles, Floats, Frames
+from cabinsense.kernels.arrays import Floats, Frames
 from cabinsense.pipeline.branch import Head
 from cabinsense.pipeline.gaussians import Mixture, Statistics
 from cabinsense.result import NO_EVENT
-from cabinsense_tools.files.keys import Entry, Truth, truth_of
-from cabinsense_tools.training.graph_builder import GraphBuilder
+from cabinsense_tools.bundles.graph_builder import GraphBuilder
+from cabinsense_tools.calibration.svm import fit_svms
+from cabinsense_tools.files.keys import Entry, truth_of
 from cabinsense_tools.training.normalise import NORMALISATIONS, nuisance_basis
 from cabinsense_tools.training.recipe import BackEndRecipe
 
@@ -48,18 +48,6 @@ def adapt_to_targets(
     return [Mixture(ubm.weights, ubm.means + shift.reshape(ubm.means.shape), ubm.variances) for shift in shifts]
 
 
-def fit_svms(vectors: Floats, truth: Truth, svm_c: float) -> tuple[Doubles, Doubles]:
-    """One against all: weights (targets, values) and biases, which apply to the vectors as given."""
-    centre = vectors.mean(axis=0, dtype=np.float64)
-    scaled = vectors - centre
-    length = float(np.linalg.norm(scaled)) / len(scaled) ** 0.5 or 1.0
-    scaled /= length
-    svm = LinearSVC(C=svm_c, class_weight="balanced", dual=True, tol=0.02, max_iter=5000, random_state=0)
-    rows = [(svm.fit(scaled, column).coef_[0] / length, svm.intercept_[0]) for column in truth.T]
-    weights, biases = map(np.array, zip(*rows, strict=True))
-    return weights, biases - weights @ centre
-
-
 def fit_head(vectors: Floats, entries: list[Entry], targets: list[str], recipe: BackEndRecipe) -> bytes:
     """The normalisation, the nuisance projection and the SVMs, as one ONNX graph."""
     builder, labels = GraphBuilder(), [entry.events for entry in entries]
@@ -92,12 +80,4 @@ def fit_head(vectors: Floats, entries: list[Entry], targets: list[str], recipe: 
 def identity_head(width: int) -> bytes:
     builder = GraphBuilder()
     builder.output(builder.node("Identity", builder.input("ratios", ["windows", width])), ["windows", width])
-    return builder.finish()
-
-
-def extended_head(head: bytes, weights: Doubles, biases: Doubles) -> bytes:
-    """The head with more SVMs on its input, whose outputs follow its own."""
-    builder = GraphBuilder(head)
-    added = builder.linear(builder.graph.input[0].name, weights, biases)
-    builder.output(builder.node("Concat", builder.old_outputs[0], added, axis=1), ["windows", None])
     return builder.finish()

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from cabinsense.kernels.arrays import Floats
-from cabinsense_tools.training.graph_builder import GraphBuilder
+from cabinsense_tools.bundles.graph_builder import GraphBuilder
 
 _KNOTS = 33
 _DEGREE = 5

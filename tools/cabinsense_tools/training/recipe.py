@@ -1,38 +1,65 @@
 """A recipe: everything that decides how a bundle is trained, as a TOML file."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
-from cabinsense.bundle.manifest import FeatureSettings, SpanSettings
+from cabinsense.bundle.manifest import CalibrationSettings, FeatureSettings, SpanSettings, SpeechThresholds
 from cabinsense.bundle.reading import SHIPPED
 from cabinsense.errors import SettingsError
 from cabinsense.service.config import read_toml
 from cabinsense.settings import Prior, Settings
-from cabinsense_tools.calibration.logistic import PLAIN_CALIBRATION, CalibrationSettings
 from cabinsense_tools.mixing.mixer import MixSettings
 
 RECIPES = SHIPPED / "recipes"
 MAP_BANDS = 32  # after the encoder's first layer
 
 
-class EncoderRecipe(Settings):
-    channels: tuple[int, int] = (32, 48)
-    width: int = Field(default=128, ge=1)
-    dilations: list[int] = [1, 2, 4, 8, 16]
-    outputs: int = Field(default=32, ge=1)
+class Schedule(Settings):
     rounds: int = Field(ge=1, description="Each round mixes new windows, and ends with a checkpoint.")
-    finishing_rounds: int = Field(default=0, ge=0, description="Last rounds, which dwell on the hard events.")
     batches: int = Field(default=128, ge=1, description="New batches in a round.")
     passes: int = Field(default=3, ge=1, description="How often a round's batches are used.")
     batch_seconds: float = Field(default=128, ge=30)
     learning_rate: float = Field(default=0.0035, gt=0)
-    weight_decay: float = Field(default=0.04, ge=0)
-    share_weight: float = Field(default=0.7, ge=0, description="Of the loss on each sound's share of a band.")
-    other_weight: float = Field(default=0.1, ge=0, description="Of the loss on telling non-events apart.")
     bfloat16: bool = Field(default=False, description="Faster only on processors that have it.")
+
+    @property
+    def total_rounds(self) -> int:
+        return self.rounds
+
+
+class TeacherRecipe(Schedule):
+    model: str = Field(default="openai/whisper-tiny", description="A Whisper model on the hub, or its folder.")
+    passes: int = Field(default=1, ge=1)
+    batch_seconds: float = Field(default=40, ge=30)
+    learning_rate: float = Field(default=0.00008, gt=0)
+
+
+class EncoderRecipe(Schedule):
+    start: str | None = Field(default=None, description="A bundle whose encoder this one starts from.")
+    channels: tuple[int, int] = (32, 48)
+    width: int = Field(default=128, ge=1)
+    dilations: list[int] = [1, 2, 4, 8, 16]
+    outputs: int = Field(default=32, ge=1)
+    finishing_rounds: int = Field(default=0, ge=0, description="Last rounds, with the finishing profile and teacher.")
+    weight_decay: float = Field(default=0.04, ge=0)
+    loss_weights: dict[str, NonNegativeFloat] = Field(default={}, description="In place of those in losses.py.")
     spans: SpanSettings = SpanSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, fields: Any) -> Any:
+        """Recipes of version 0.2 had a key for each of two losses."""
+        if not isinstance(fields, dict):
+            return fields
+        fields = dict(fields)
+        renamed = {"share_weight": "shares", "other_weight": "unnamed"}
+        return {"loss_weights": {loss: fields.pop(key) for key, loss in renamed.items() if key in fields}} | fields
+
+    @property
+    def total_rounds(self) -> int:
+        return self.rounds + self.finishing_rounds
 
 
 class BackEndRecipe(Settings):
@@ -52,12 +79,14 @@ class Recipe(Settings):
     exclusive: bool = False
     prior: Prior = Field(default=0.1, description="The bundle's default prior for every event.")
     early_margin: float = Field(default=4.0, ge=0)
-    calibration: CalibrationSettings = PLAIN_CALIBRATION
+    calibration: CalibrationSettings = CalibrationSettings()
+    thresholds: SpeechThresholds = SpeechThresholds()
     phrases: dict[str, str] = {}
     windows: int = Field(default=20_000, ge=50, description="How many to mix for the back end, from sources.")
     long_windows: int = Field(default=0, ge=0, description="And how many more of 12 s.")
     mixing: MixSettings = MixSettings()
     features: FeatureSettings = FeatureSettings()
+    teacher: TeacherRecipe | None = None
     encoder: EncoderRecipe | None = None
     back_end: BackEndRecipe = BackEndRecipe()
 
@@ -69,7 +98,14 @@ class Recipe(Settings):
             raise ValueError("an encoder needs FFBE with contrast, a multiple of 32 bands, and an SVM back end")
         if back_end.kind == "ubm" and (back_end.rivals or back_end.nuisance or back_end.normalisation != "none"):
             raise ValueError("rivals, normalisation and nuisance apply to supervectors, which a UBM back end lacks")
+        if self.teacher and not (self.encoder and self.encoder.finishing_rounds):
+            raise ValueError("a teacher guides an encoder's finishing_rounds, but there are none")
         return self
+
+    @property
+    def encoder_features(self) -> FeatureSettings:
+        """An encoder measures levels, so its frames also carry the bands' energies."""
+        return self.features.model_copy(update={"energies": True})
 
 
 def read_recipe(recipe: str | Path) -> Recipe:

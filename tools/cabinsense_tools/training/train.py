@@ -1,7 +1,6 @@
 """A recipe and labelled windows in, a bundle out."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,59 +10,37 @@ from cabinsense.bundle.manifest import (
     EncoderSettings,
     LikelihoodRatioSettings,
     Manifest,
+    MeasurementSettings,
     StatisticsSettings,
 )
 from cabinsense.bundle.reading import Bundle
-from cabinsense.detector import Detector
 from cabinsense.errors import CabinsenseError, SettingsError
-from cabinsense.kernels.arrays import Doubles, Floats, Samples
+from cabinsense.kernels.arrays import Floats, Samples
 from cabinsense.pipeline.branch import BranchStream, Frontend, Head
 from cabinsense.pipeline.features import whole_frames
 from cabinsense.result import NO_EVENT
 from cabinsense.settings import Target
-from cabinsense_tools.calibration.logistic import (
-    PLAIN_CALIBRATION,
-    CalibrationSettings,
-    check_coverage,
-    cross_validated,
-    fit_calibration,
-    own_outputs,
-    unit_calibration,
-)
-from cabinsense_tools.calibration.observed import Observed, observe
-from cabinsense_tools.evaluation.summary import Summary
+from cabinsense_tools.bundles.writing import gaussians_file
+from cabinsense_tools.calibration.calibrate import Calibrated, calibrate, calibrate_on_key
+from cabinsense_tools.calibration.dataset import ScoredDataset
+from cabinsense_tools.calibration.logistic import check_coverage, own_base_scores, unit_calibration
 from cabinsense_tools.files.keys import Entry, truth_of
-from cabinsense_tools.files.segments import answered
+from cabinsense_tools.mixing.events import event_kind, measured_sources, source_of
 from cabinsense_tools.progress import progress
 from cabinsense_tools.training import fit
 from cabinsense_tools.training.corpus import Corpus
-from cabinsense_tools.training.export import gaussians_file, revised
+from cabinsense_tools.training.labels import STRIDE, measurement_delay
 from cabinsense_tools.training.recipe import Recipe
-
-PHRASES = {
-    "music": "music was playing",
-    "phone": "a phone was ringing",
-    "talking": "someone else was talking",
-    "coughing": "someone was coughing",
-    "laughing": "someone was laughing",
-    "siren": "a siren was sounding",
-}
 
 _GAUSSIANS, _HEAD, _ENCODER = "gaussians.npz", "head.onnx", "encoder.onnx"
 _UBM_WINDOWS, _UBM_FRAMES_PER_GAUSSIAN = 2000, 600
 _HELD_OUT = 5  # without a calibration key, one speaker in this many is kept for calibration
 
 
-@dataclass(frozen=True)
-class Trained:
-    bundle: Bundle
-    summary: Summary  # cross-validated, on the calibration windows
-
-
 def train(
-    recipe: Recipe, corpus: Corpus, calibration_key: list[Entry] | None, checkpoint: Path, channel: int | None = None
-) -> Trained:
-    """`checkpoint` is used only by a recipe with an encoder."""
+    recipe: Recipe, corpus: Corpus, calibration_key: list[Entry] | None, out: Path, channel: int | None = None
+) -> Calibrated:
+    """A recipe with an encoder keeps its checkpoints beside `out`, the bundle's folder."""
     if corpus.size == 0:
         raise CabinsenseError("the key has no labelled windows")
     if calibration_key:
@@ -83,7 +60,7 @@ def train(
             else:
                 yield entry, samples
 
-    branch, files = _encoder_front(recipe, corpus, checkpoint) if recipe.encoder else _plain_front(recipe, corpus)
+    branch, files = _encoder_frontend(recipe, corpus, out) if recipe.encoder else _plain_frontend(recipe, corpus)
     if recipe.back_end.kind == "ubm":
         ubm = Frontend(branch, files).mixtures[0]
         frames = ((entry, whole_frames(recipe.features, samples)) for entry, samples in kept("adapting"))
@@ -96,11 +73,11 @@ def train(
 
     outputs = len(corpus.targets) * (1 + recipe.back_end.rivals)
     bundle = Bundle(_manifest(recipe, corpus, branch, outputs), files)
-    opinions = own_outputs(len(corpus.targets), outputs)
+    base_scores = own_base_scores(len(corpus.targets), outputs)
     if calibration_key:
-        return calibrate_on_key(bundle, calibration_key, channel, opinions, recipe.calibration)
+        return calibrate_on_key(bundle, calibration_key, channel, base_scores)
     entries, vectors = _vectors(Frontend(branch, files), progress(corpus.windows(held), "calibration", len(held)))
-    return _calibrate(bundle, Observed(entries, [], Head(files[_HEAD])(vectors)), opinions, recipe.calibration)
+    return calibrate(bundle, ScoredDataset(entries, [], Head(files[_HEAD])(vectors)), base_scores)
 
 
 def _vectors(front: Frontend, windows: Iterable[tuple[Entry, Samples]]) -> tuple[list[Entry], Floats]:
@@ -113,26 +90,7 @@ def _vectors(front: Frontend, windows: Iterable[tuple[Entry, Samples]]) -> tuple
     return entries, np.array(vectors, np.float32)
 
 
-def calibrate_on_key(
-    bundle: Bundle,
-    key: list[Entry],
-    channel: int | None,
-    opinions: list[Doubles],
-    settings: CalibrationSettings = PLAIN_CALIBRATION,
-) -> Trained:
-    detector = Detector(bundle)
-    observed = observe(detector, answered(detector, [entry for entry in key if entry.events], channel))
-    return _calibrate(bundle, observed, opinions, settings)
-
-
-def _calibrate(bundle: Bundle, observed: Observed, opinions: list[Doubles], settings: CalibrationSettings) -> Trained:
-    targets = [target.name for target in bundle.manifest.targets]
-    summary = observed.summary(bundle.manifest.name, targets, cross_validated(observed, targets, opinions, settings))
-    calibration = fit_calibration(observed.outputs, observed.truth(targets), targets, opinions, settings=settings)
-    return Trained(revised(bundle, calibration=calibration), summary)
-
-
-def _plain_front(recipe: Recipe, corpus: Corpus) -> tuple[BranchSettings, dict[str, bytes]]:
+def _plain_frontend(recipe: Recipe, corpus: Corpus) -> tuple[BranchSettings, dict[str, bytes]]:
     back_end, rng = recipe.back_end, np.random.default_rng(recipe.seed)
     chosen = rng.permutation(corpus.size)[:_UBM_WINDOWS].tolist()
     windows = progress(corpus.windows(chosen), "frames", len(chosen))
@@ -148,29 +106,43 @@ def _plain_front(recipe: Recipe, corpus: Corpus) -> tuple[BranchSettings, dict[s
     return branch, {_GAUSSIANS: gaussians_file([ubm])}
 
 
-def _encoder_front(recipe: Recipe, corpus: Corpus, checkpoint: Path) -> tuple[BranchSettings, dict[str, bytes]]:
+def _encoder_frontend(recipe: Recipe, corpus: Corpus, out: Path) -> tuple[BranchSettings, dict[str, bytes]]:
     if not corpus.mixer:
         raise SettingsError("an encoder learns from the parts of each window, so give a list of sources, not a key")
-    from cabinsense_tools.training.encoder import train_encoder
+    from cabinsense_tools.training.encoder import EncoderTraining
     from cabinsense_tools.training.export_encoder import export_encoder, export_gaussians
-    from cabinsense_tools.training.network import STRIDE
+    from cabinsense_tools.training.teacher import train_teacher
 
+    mixer, stem = corpus.mixer, out.resolve()
+    mixer.sources.load()
+    teacher = recipe.teacher and train_teacher(recipe, mixer, Path(f"{stem}.teacher"))
+    student = EncoderTraining(recipe, mixer, teacher).run(Path(f"{stem}.checkpoint"))
+    files = {_ENCODER: export_encoder(student.network), _GAUSSIANS: gaussians_file([export_gaussians(student.pooling)])}
+    return encoder_branch(recipe, mixer.sources.events), files
+
+
+def encoder_branch(recipe: Recipe, events: list[str]) -> BranchSettings:
     assert recipe.encoder
-    network = train_encoder(recipe, corpus.mixer, checkpoint)
-    branch = BranchSettings(
-        features=recipe.features,
+    features = recipe.encoder_features
+    measurement = MeasurementSettings(
+        sources=measured_sources(events),
+        event_sources={event: source_of(event) for event in events},
+        delay=measurement_delay(features),
+        **recipe.thresholds.model_dump(),
+    )
+    return BranchSettings(
+        features=features,
         encoder=EncoderSettings(
-            graph=_ENCODER, stride=STRIDE, activity=corpus.mixer.events, spans=recipe.encoder.spans
+            graph=_ENCODER, stride=STRIDE, activity=events, spans=recipe.encoder.spans, measurement=measurement
         ),
         accumulator=StatisticsSettings(relevance=recipe.back_end.relevance, kl_scaling=False, occupancy=True),
         gaussians=_GAUSSIANS,
         head=_HEAD,
     )
-    return branch, {_ENCODER: export_encoder(network), _GAUSSIANS: gaussians_file([export_gaussians(network.pooling)])}
 
 
 def _manifest(recipe: Recipe, corpus: Corpus, branch: BranchSettings, outputs: int) -> Manifest:
-    phrases = PHRASES | recipe.phrases
+    phrases = {name: event_kind(name).phrase for name in corpus.targets} | recipe.phrases
     targets = [
         Target(name=name) if name == NO_EVENT else Target(name=name, phrase=phrases.get(name), prior=recipe.prior)
         for name in corpus.targets
@@ -181,6 +153,7 @@ def _manifest(recipe: Recipe, corpus: Corpus, branch: BranchSettings, outputs: i
         exclusive=recipe.exclusive,
         branches=[branch],
         calibration=unit_calibration(len(targets), outputs),
+        calibration_settings=recipe.calibration,
         early_margin=recipe.early_margin,
         speakers=corpus.speakers,
     )

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import mido
 import numpy as np
-import soundfile
 from numpy.random import Generator
 
 from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Samples
-from cabinsense_tools.mixing.signals import count, log_uniform, normalised
+from cabinsense_tools.files.audio import read_samples
+from cabinsense_tools.mixing.signals import log_uniform, normalised, to_samples
 
 SECONDS = 7.0
 _SLOT = SECONDS + 1  # a second for each piece to die away
@@ -164,5 +164,5 @@ def render(rng: Generator, composer: Composer, pieces: int, sound_font: Path) ->
         mido.MidiFile(tracks=[track]).save(score)
         options = ["-niq", "-C0", "-g0.3", f"-r{RATE}", "-F", sound]
         subprocess.run(["fluidsynth", *map(str, [*options, sound_font, score])], check=True, capture_output=True)
-        starts = [count(piece * _SLOT) for piece in range(pieces)]
-        return [normalised(soundfile.read(sound, count(SECONDS), start)[0].mean(axis=1)) for start in starts]
+        played = read_samples(sound)[0].mean(axis=1, dtype=np.float32)
+    return [normalised(played[to_samples(piece * _SLOT) :][: to_samples(SECONDS)]) for piece in range(pieces)]

@@ -8,14 +8,14 @@ from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Doubles, Samples
 from cabinsense_tools.mixing.signals import (
     CLIP_SECONDS,
-    clock,
-    count,
     draw_timbre,
     gain,
     log_uniform,
     normalised,
     reverberant_tail,
     shaped,
+    time_axis,
+    to_samples,
     tone,
     wander,
     white,
@@ -24,7 +24,7 @@ from cabinsense_tools.mixing.signals import (
 
 def siren(rng: Generator) -> Samples:
     """One or two vehicles, moving, with the echoes of a street."""
-    time = clock(CLIP_SECONDS)
+    time = time_axis(CLIP_SECONDS)
     out = np.zeros(len(time), np.float32)
     for vehicle in range(1 + (rng.random() < 0.25)):
         pitch = _siren_pitch(rng)
@@ -38,7 +38,7 @@ def siren(rng: Generator) -> Samples:
 
 def street_sirens(rng: Generator) -> Samples:
     """Several vehicles far down a street, whose sirens wind slowly up and down, often with air horns."""
-    length = count(CLIP_SECONDS)
+    length = to_samples(CLIP_SECONDS)
     out = np.zeros(length, np.float32)
     for _ in range(rng.integers(1, 4)):
         pitch = log_uniform(rng, 350, 1500) * np.exp(
@@ -53,7 +53,7 @@ def street_sirens(rng: Generator) -> Samples:
 
 def coasting_siren(rng: Generator) -> Samples:
     """A fire engine's mechanical siren, whose heavy rotor takes a minute to run down, and is now and then driven up."""
-    length, time = count(CLIP_SECONDS), clock(CLIP_SECONDS)
+    length, time = to_samples(CLIP_SECONDS), time_axis(CLIP_SECONDS)
     falling, rising = log_uniform(rng, 0.015, 0.12), log_uniform(rng, 0.03, 0.3)
     driven = (time - rng.uniform(-6, 14)) % 20 < rng.uniform(1, 4)
     octaves = np.cumsum(np.where(driven, rising, -falling)) / RATE
@@ -70,10 +70,10 @@ def street(rng: Generator) -> Samples:
 
 def honks(rng: Generator) -> Samples:
     """A car's one or two horns, in a few blasts or in an alarm's even beat."""
-    time, gate = clock(rng.uniform(1.5, 5)), list[Doubles]()
+    time, gate = time_axis(rng.uniform(1.5, 5)), list[Doubles]()
     on, off, unevenness = log_uniform(rng, 0.08, 0.7), log_uniform(rng, 0.06, 0.6), rng.choice([0.02, 0.6, 0.6])
     while sum(map(len, gate)) < len(time):
-        gate += [np.full(count(part * rng.lognormal(0, unevenness)), level) for part, level in ((on, 1), (off, 0))]
+        gate += [np.full(to_samples(part * rng.lognormal(0, unevenness)), level) for part, level in ((on, 1), (off, 0))]
     blown = fftconvolve(np.concatenate(gate)[: len(time)], np.hanning(200) / 100, "same")
     pitches = rng.uniform(290, 520) * np.array([1, rng.uniform(1.15, 1.3)])[: rng.integers(1, 3)]
     horns = np.sum([tone(hertz * (0.97 + 0.03 * blown), rng.lognormal(0, 0.6, 16)) for hertz in pitches], axis=0)
@@ -84,7 +84,7 @@ def honks(rng: Generator) -> Samples:
 def _siren_pitch(rng: Generator) -> Doubles:
     style = rng.choice(["wail", "yelp", "two_tone", "motor", "phaser"], p=[0.38, 0.22, 0.25, 0.1, 0.05])
     periods = {"wail": (2, 8), "yelp": (0.2, 0.6), "two_tone": (0.7, 3), "motor": (6, 16), "phaser": (0.07, 0.14)}
-    phase = (clock(CLIP_SECONDS) / log_uniform(rng, *periods[style]) + rng.random()) % 1
+    phase = (time_axis(CLIP_SECONDS) / log_uniform(rng, *periods[style]) + rng.random()) % 1
     if style == "two_tone":
         return np.asarray(log_uniform(rng, 350, 1000) * np.where(phase < 0.5, 1, rng.uniform(1.12, 1.5)))
     low = rng.uniform(250, 550) if style == "motor" else rng.uniform(420, 950)
@@ -96,7 +96,7 @@ def _siren_pitch(rng: Generator) -> Doubles:
 
 def _traffic(rng: Generator, horn_chance: float) -> Samples:
     """At its level beside sirens of a level of one."""
-    length, time = count(CLIP_SECONDS), clock(CLIP_SECONDS)
+    length, time = to_samples(CLIP_SECONDS), time_axis(CLIP_SECONDS)
     out = shaped(white(rng, length), [rng.uniform(400, 1500), 8000], [0, -rng.uniform(5, 35)])
     out *= gain(rng.uniform(-15, 6)) / out.std()
     if rng.random() < horn_chance:

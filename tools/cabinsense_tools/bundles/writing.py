@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cabinsense.bundle.manifest import Manifest
+from cabinsense.bundle.manifest import FORMAT_VERSION, Manifest
 from cabinsense.bundle.reading import CARD, MANIFEST, Bundle, checksum
 from cabinsense.detector import Detector
 from cabinsense.pipeline.gaussians import Mixture
@@ -24,7 +24,8 @@ def revised(bundle: Bundle, files: dict[str, bytes] | None = None, **changes: ob
     """The bundle with some files and fields of its manifest replaced."""
     files = bundle.files | (files or {})
     checksums = {name: checksum(content) for name, content in files.items()}
-    return Bundle(Manifest.model_validate({**dict(bundle.manifest), **changes, "checksums": checksums}), files)
+    fields = {**dict(bundle.manifest), **changes, "format": FORMAT_VERSION, "checksums": checksums}
+    return Bundle(Manifest.model_validate(fields), files)
 
 
 def write_bundle(bundle: Bundle, card: str, folder: Path) -> None:

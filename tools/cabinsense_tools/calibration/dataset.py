@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,7 @@ FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Observed:
+class ScoredDataset:
     entries: list[Entry]
     vectors: list[Floats]  # for each branch, (windows, values)
     outputs: Floats  # of all heads
@@ -34,8 +35,8 @@ class Observed:
         return summarise(Trials(name, targets, self.entries, scores, scores > 0))
 
 
-def observe(detector: Detector, windows: Iterable[Scored | AudioError]) -> Observed:
-    """The first fault among the windows is raised; sift them first to go on without."""
+def scored_dataset(detector: Detector, windows: Iterable[Scored | AudioError]) -> ScoredDataset:
+    """The first fault among the windows is raised; to go on without those windows, filter them out first."""
     entries, vectors = [], []
     for scored in windows:
         if isinstance(scored, AudioError):
@@ -45,13 +46,35 @@ def observe(detector: Detector, windows: Iterable[Scored | AudioError]) -> Obser
     if not entries:
         raise CabinsenseError("there is no labelled window that can be scored")
     by_branch = [np.array(branch) for branch in zip(*vectors, strict=True)]
-    return Observed(entries, by_branch, detector.model.outputs(by_branch))
+    return ScoredDataset(entries, by_branch, detector.model.outputs(by_branch))
+
+
+def recordings_of(entry: Entry) -> str:
+    """The recordings of its events, joined by `+`, if the key names them."""
+    return entry.cells.get("recordings", "")
+
+
+def group_folds(groups: list[str]) -> Iterator[tuple[Indices, Indices]]:
+    """Rows to fit on and rows to test on, with no group in both."""
+    if len(set(groups)) < 2:
+        # One drive or one speaker leaves only time to split by.
+        groups = [str(row * FOLDS // len(groups)) for row in range(len(groups))]
+    yield from GroupKFold(min(FOLDS, len(set(groups)))).split(groups, groups=groups)
 
 
 def folds(entries: list[Entry]) -> Iterator[tuple[Indices, Indices]]:
-    """Rows to fit on and rows to test on, with no speaker in both (or no recording, without speakers)."""
-    groups = [entry.speaker for entry in entries]
-    if len(set(groups)) < 2:
-        # One drive or one speaker leaves only time to split by.
-        groups = [str(row * FOLDS // len(entries)) for row in range(len(entries))]
-    yield from GroupKFold(min(FOLDS, len(set(groups)))).split(groups, groups=groups)
+    """Rows to fit on and rows to test on, with no speaker in both, and no recording of an event.
+
+    Speakers and recordings cross, so each fold of speakers is split again by recordings.
+    """
+    by_speaker = group_folds([entry.speaker for entry in entries])
+    recordings = [set(recordings_of(entry).split("+")) - {""} for entry in entries]
+    if not any(recordings):
+        yield from by_speaker
+        return
+    by_recording = list(group_folds([min(names, default=str(row)) for row, names in enumerate(recordings)]))
+    for (other_speakers, speakers), (_, rows) in product(by_speaker, by_recording):
+        tested = np.intersect1d(speakers, rows)
+        held_out = set[str]().union(*(recordings[row] for row in tested))
+        if len(tested):
+            yield np.array([row for row in other_speakers if held_out.isdisjoint(recordings[row])]), tested

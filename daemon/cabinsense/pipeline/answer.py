@@ -1,0 +1,62 @@
+"""The body of a result: each event's decision, the command, the causes and their explanation."""
+
+from typing import Any
+
+from cabinsense.pipeline.branch import BranchStream
+from cabinsense.pipeline.causes import decibels, rank_causes, sound_levels
+from cabinsense.pipeline.decisions import Policy
+from cabinsense.pipeline.timeline import Timeline
+from cabinsense.result import CUT_END, DRIVER, NO_EVENT, NO_SPEECH, NOISE, Span
+
+Fields = dict[str, Any]  # plain values, because a Result validates them all faster in one call
+
+
+def answer(
+    scores: list[float],
+    streams: list[BranchStream],
+    timeline: Timeline,
+    policy: Policy,
+    speech: Span | None,
+    early_margin: float | None,
+) -> Fields:
+    """`early_margin` is None once the window has ended."""
+    detected = policy.detected(scores, early_margin or 0.0)
+    spans = {event: [timeline.as_received(span) for span in _spans(streams, event, timeline)] for event in detected}
+    events = _events(policy, scores, spans, speech)
+    outside = {event for event in detected if events[event].get("overlaps") is False}
+    meter, command = next((stream.meter for stream in streams if stream.meter), None), None
+    if meter is None:  # a model that measures nothing can only blame what it detects
+        causes = [event for event in detected if event not in outside and policy.causes[event].enabled]
+    else:
+        measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
+        levels = sound_levels(measured, meter.settings, detected)
+        causes = rank_causes(measured, {name: levels[name] for name in levels if name not in outside}, policy.causes)
+        if early_margin is not None:  # the driver may yet begin, or finish
+            causes = [cause for cause in causes if cause not in (NO_SPEECH, CUT_END)]
+        if measured.span:
+            start, end = speech or timeline.as_received(measured.span)
+            level_db = round(decibels(measured.powers[DRIVER]), 1)
+            command = {"start": start, "end": end, "level_db": level_db, "snr_db": round(-levels[NOISE], 1)}
+            for event in detected:
+                events[event]["level_db"] = round(levels[event], 1)
+    return {"events": events, "command": command, "causes": causes, "explanation": policy.explanation(causes)}
+
+
+def _spans(streams: list[BranchStream], event: str, timeline: Timeline) -> list[Span]:
+    for stream in streams:
+        if stream.tracker and event in stream.tracker.events:
+            return stream.tracker.spans(event, timeline.heard)
+    return []
+
+
+def _events(policy: Policy, scores: list[float], spans: dict[str, list[Span]], speech: Span | None) -> Fields:
+    """`spans` has an entry for each detected event."""
+    events: Fields = {}
+    for target, score in zip(policy.targets, scores, strict=True):
+        name = target.name
+        is_detected = not spans if name == NO_EVENT else name in spans
+        events[name] = {"detected": is_detected, "score": score, "spans": spans.get(name, [])}
+        # An event that was detected but has no spans may or may not overlap, so it does not say.
+        if speech and name != NO_EVENT and spans.get(name) != []:
+            events[name]["overlaps"] = any(start < speech[1] and end > speech[0] for start, end in spans.get(name, []))
+    return events

@@ -1,0 +1,60 @@
+"""From what sounded and how loud it was, to what probably harmed recognition."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cabinsense.bundle.manifest import MeasurementSettings
+from cabinsense.pipeline.measurement import Measurement
+from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_SPEECH, NOISE, OTHER
+
+_LEVEL_RANGE_DB = 40.0  # an estimate further from the driver's level means nothing
+
+
+@dataclass(frozen=True)
+class Cause:
+    phrase: str
+    min_level_db: float = -10.0  # relative to the driver; from about here on, a recogniser fails far more often
+    enabled: bool = True
+
+
+GENERAL_CAUSES = {
+    NOISE: Cause("the road noise was loud"),
+    OTHER: Cause("there was a loud sound", -8.0),
+    CUT_START: Cause("the start was cut off"),
+    CUT_END: Cause("the end was cut off"),
+    NO_SPEECH: Cause("no speech was heard"),
+}
+# A second voice harms a recogniser sooner than other sounds do, and a ringing phone later.
+EVENT_MIN_LEVELS_DB = {"talking": -12.0, "phone": -9.0}
+
+
+def decibels(power: float) -> float:
+    return 10 * math.log10(max(power, 1e-20))
+
+
+def sound_levels(measured: Measurement, settings: MeasurementSettings, detected: list[str]) -> dict[str, float]:
+    """In dB over the driver: of the noise, of each detected event, and of what has no name."""
+    powers = dict(measured.powers)
+    driver, noise = powers.pop(DRIVER), powers.pop(NOISE)
+    # An event that a user added was a sound with no name when the encoder learnt.
+    sources = {event: settings.event_sources.get(event, OTHER) for event in detected}
+    claims = list(sources.values())
+    own = {event: powers[source] / claims.count(source) for event, source in sources.items()}
+    if OTHER not in claims:
+        own[OTHER] = powers[OTHER]
+    # The encoder must name a sound at once, and so spreads it over similar sources. The window's scores know better.
+    spread = sum(powers.values()) / max(sum(own.values()), 1e-20)
+    levels = {name: power * spread for name, power in own.items()} | {NOISE: noise}
+    return {name: max(decibels(power) - decibels(driver), -_LEVEL_RANGE_DB) for name, power in levels.items()}
+
+
+def rank_causes(measured: Measurement, levels: Mapping[str, float], causes: Mapping[str, Cause]) -> list[str]:
+    """Worst first. A cut command nearly always fails, so cuts lead. Sounds follow, by their lead over their limit."""
+    if not measured.span:
+        found = [NO_SPEECH]
+    else:
+        excess = {name: level - causes[name].min_level_db for name, level in levels.items()}
+        loud = sorted((name for name in excess if excess[name] >= 0), key=lambda name: -excess[name])
+        found = [CUT_START] * measured.cut_start + [CUT_END] * measured.cut_end + loud
+    return [name for name in found if causes[name].enabled]

@@ -1,0 +1,1 @@
+"""Writing bundles: their files, their ONNX heads and their cards."""

@@ -1,0 +1,64 @@
+"""Named profiles: how varied the mixed windows are. A plain number is the chance of the thing that it names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+ProfileName = Literal["plain", "wide", "strong_augmentation", "finishing"]
+
+
+@dataclass(frozen=True)
+class Profile:
+    # Each mapping gives the chance of each choice.
+    seconds: Mapping[float, float]
+    event_counts: Mapping[int, float]
+    snr_ranges_db: Mapping[tuple[float, float], float]
+    favour_hard_events: bool = False
+
+    long_hold: float = 0  # of a long window: the button is held well before and after the command
+    silent_driver: float = 0
+    cut_command: float = 0  # at each end
+    excited_voice: float = 0
+    brief_event: float = 0  # one cough, or a passenger's interjection
+    faint_event: float = 0
+    unnamed_sound: float = 0.25
+    start_beep: float = 0
+    car_sounds: Mapping[str, float] = field(default_factory=dict)  # synthetic pools that join the road noise
+
+    variation: float = 0  # of each change to a recording: its tempo, its bandwidth, a splice and so on
+    effects: float = 0  # an echo, a hall or vibrato on a lasting event
+    lasting_speed_exponent: float = 1  # widens the speeds of lasting events
+    chain_faults: float = 0  # of each poor treatment in the head unit
+
+
+_PLAIN = Profile(
+    seconds={3: 0.35, 3.6: 0.35, 4.4: 0.2, 5.6: 0.1},
+    event_counts={0: 0.14, 1: 0.76, 2: 0.1},
+    snr_ranges_db={(4, 26): 1},
+)
+_WIDE = Profile(
+    seconds={0.8: 0.02, 1.4: 0.1, 2: 0.22, 2.6: 0.22, 3.2: 0.18, 4: 0.13, 5.2: 0.08, 8: 0.035, 14: 0.015},
+    event_counts={0: 0.27, 1: 0.58, 2: 0.14, 3: 0.01},
+    snr_ranges_db={(4, 26): 0.82, (20, 45): 0.07, (-14, 4): 0.11},
+    long_hold=0.6,
+    silent_driver=0.06,
+    cut_command=0.06,
+    excited_voice=0.18,
+    brief_event=0.17,
+    faint_event=0.05,
+    unnamed_sound=0.22,
+    start_beep=0.08,
+    car_sounds={"whine": 0.25, "wipers": 0.2, "wind": 0.1, "rain": 0.15, "indicator": 0.05},
+    variation=0.2,
+    effects=0.15,
+    chain_faults=0.06,
+)
+
+PROFILES: dict[ProfileName, Profile] = {
+    "plain": _PLAIN,
+    "wide": _WIDE,
+    # Lasting events have few recordings, which a long run would memorise.
+    "strong_augmentation": replace(_WIDE, effects=0.35, lasting_speed_exponent=2, favour_hard_events=True),
+    # Pitch and pace are much of what tells a ringtone from music, so a run ends with them as they were recorded.
+    "finishing": replace(_WIDE, effects=0.25, favour_hard_events=True),
+}

@@ -1,0 +1,59 @@
+"""Loud sounds that are no event, so that the model has somewhere to put what it does not know."""
+
+import numpy as np
+from numpy.random import Generator
+
+from cabinsense.kernels.arrays import Doubles, Samples
+from cabinsense_tools.mixing.signals import (
+    coloured_noise,
+    gain,
+    log_uniform,
+    normalised,
+    shaped,
+    time_axis,
+    to_samples,
+    tone,
+    wander,
+    white,
+)
+
+
+def scream(rng: Generator) -> Samples:
+    """One held, strained open vowel, from a man's shout to a shriek."""
+    time = time_axis(log_uniform(rng, 0.5, 2.5))
+    length, progress = len(time), time / time[-1]
+    octaves = -rng.uniform(0.1, 0.7) * np.exp(-time / rng.uniform(0.03, 0.15))
+    octaves -= rng.uniform(0, 0.8) * progress ** rng.uniform(2, 12)
+    octaves += rng.uniform(0.005, 0.05) * wander(rng, length, 5) + log_uniform(rng, 0.003, 0.05) * wander(
+        rng, length, 90
+    )
+    pitch = log_uniform(rng, 220, 1500) * 2**octaves
+    voice = tone(pitch, 1 / np.arange(1, 25) ** rng.uniform(0.3, 1.3))
+    voice *= 1 + rng.uniform(0, 0.6) * wander(rng, length, rng.uniform(60, 300))  # roughness
+    voice += white(rng, length) * voice.std() * gain(rng.uniform(-32, -4))
+    hertz = np.geomspace(100, 8000, 120)
+    formants = np.array([rng.uniform(700, 1150), rng.uniform(1200, 1900), rng.uniform(2500, 3400), 4200])
+    peaks = rng.uniform([14, 12, 6, 0], 22) * np.exp(-((np.log2(hertz[:, None] / formants) / 0.25) ** 2))
+    voice = shaped(voice, hertz, peaks.max(axis=1) - rng.uniform(4, 14) * np.log2(np.maximum(hertz / 3000, 1)))
+    return normalised(voice * _envelope(rng, time))
+
+
+def noise_burst(rng: Generator) -> Samples:
+    """A few rushes of noise: a nose being blown, a hiss, a zip or rustling paper."""
+    centre, flutter_hz = log_uniform(rng, 500, 5000), log_uniform(rng, 15, 400)
+    flutter, parts = rng.uniform(0, 0.9), []
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        time = time_axis(log_uniform(rng, 0.35, 1.8))
+        rush = coloured_noise(rng, len(time), centre)
+        rush *= np.exp(flutter * wander(rng, len(time), flutter_hz))
+        if rng.random() < 0.3:  # it buzzes
+            pitch = log_uniform(rng, 90, 600) * np.exp(0.1 * wander(rng, len(time), 4))
+            rush *= 1 + 0.8 * tone(pitch * np.exp(0.04 * wander(rng, len(time), 150)), [1, 0.7, 0.4])
+        parts += [rush * _envelope(rng, time), np.zeros(to_samples(rng.uniform(0.05, 0.5)))]
+    return normalised(np.concatenate(parts))
+
+
+def _envelope(rng: Generator, time: Doubles) -> Doubles:
+    attack = -np.expm1(-time / log_uniform(rng, 0.015, 0.2))
+    release = -np.expm1(-time[::-1] / log_uniform(rng, 0.02, 0.4))
+    return np.asarray(attack * release * np.exp(0.25 * wander(rng, len(time), 5)))

@@ -9,28 +9,30 @@ import asyncio
 import sys
 import wave
 
-from cabinsense import AsyncClient, CabinsenseError
+from cabinsense import AsyncClient, CabinsenseError, Result
+from cabinsense.settings import Playback
 
 
-async def reason_for_failure(socket: str, recording: str, radio_is_on: bool) -> str | None:
+async def listen(socket: str, recording: str, playback: Playback) -> Result:
     async with AsyncClient(socket, timeout=2) as detector:
         with wave.open(recording) as audio:
-            # The head unit knows whether music can be playing, so it says so.
-            events = {"music": {"prior": 0.5 if radio_is_on else 0.02}}
-            await detector.start_audio(audio.getframerate(), audio.getnchannels(), events=events)
+            # The head unit knows what it is playing, and says so, so that no passenger is blamed for the radio.
+            await detector.start_audio(audio.getframerate(), audio.getnchannels(), playback=playback)
             while chunk := audio.readframes(1024):
                 await detector.send(chunk)
         # With the recogniser's times, stop(speech=(start, end)) names only what overlapped the command.
-        return (await detector.stop()).explanation
+        return await detector.stop()
 
 
 def main(socket: str, recording: str) -> None:
+    prompt = "Your command was not recognized. Please repeat."
     try:
-        reason = asyncio.run(reason_for_failure(socket, recording, radio_is_on=False))
+        result = asyncio.run(listen(socket, recording, playback="off"))
+        if result.causes:
+            prompt = f"Your command was not recognized because {result.explanation}. Please {result.advice}."
     except CabinsenseError as error:
-        print(error, file=sys.stderr)
-        reason = None  # the dialog goes on without an explanation
-    print(f"Your command was not recognized{f' because {reason}' if reason else ''}. Please repeat.")
+        print(error, file=sys.stderr)  # the dialog goes on without an explanation
+    print(prompt)
 
 
 if __name__ == "__main__":

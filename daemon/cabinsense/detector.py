@@ -1,19 +1,20 @@
 """The Python interface: a loaded bundle that opens windows."""
 
 from pathlib import Path
-from typing import Self
+from typing import Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
 
 from cabinsense.bundle.manifest import RATE
 from cabinsense.bundle.reading import Bundle, read_bundle
-from cabinsense.errors import BundleError
+from cabinsense.errors import BundleError, SettingsError, describe
 from cabinsense.kernels.machine_code import load_or_fall_back
-from cabinsense.pipeline.decisions import EventChanges, Policy
+from cabinsense.pipeline.decisions import Policy
 from cabinsense.pipeline.scoring import Model
 from cabinsense.result import Result, Span, WindowId
-from cabinsense.settings import DecisionSettings, Target
+from cabinsense.settings import DecisionSettings, Target, WindowOptions, WindowSettings
 from cabinsense.window import Window
 
 
@@ -24,8 +25,7 @@ class Detector:
         settings = settings or DecisionSettings()
         manifest = bundle.manifest
         self.bundle, self.name = bundle, manifest.name
-        policy = Policy(manifest.targets, manifest.exclusive, settings.conjunction, settings.causes)
-        self._policy = policy.changed(settings.events)
+        self._policy = Policy(manifest.targets, manifest.exclusive, settings.conjunction).changed(settings)
         self.causes = self._policy.causes  # everything that can be blamed, with the settings in force
         load_or_fall_back()  # first, so that a fault of the installation is not blamed on the bundle
         try:
@@ -44,7 +44,7 @@ class Detector:
 
     @property
     def targets(self) -> list[Target]:
-        """What is scored, with the operating points and phrases in force."""
+        """What is scored, with the operating points in force."""
         return self._policy.targets
 
     def window(
@@ -53,10 +53,17 @@ class Detector:
         *,
         channel: int | None = None,
         id: WindowId | None = None,
-        events: EventChanges | None = None,
+        **options: Unpack[WindowOptions],
     ) -> Window:
-        """Open a window. `events` changes operating points for it alone: {"music": {"enabled": False}}."""
-        return Window(self.model, self._policy.changed(events) if events else self._policy, rate, channel, id)
+        """Open a window. The options are settings for it alone: language="de", events={"music": {"enabled": False}}."""
+        policy = self._policy
+        if given := {name: value for name, value in options.items() if value is not None}:
+            try:
+                settings = WindowSettings.model_validate(given)
+            except ValidationError as error:
+                raise SettingsError(describe(error)) from error
+            policy = policy.changed(settings, settings.playback)
+        return Window(self.model, policy, rate, channel, id)
 
     def detect(
         self,
@@ -65,10 +72,10 @@ class Detector:
         *,
         channel: int | None = None,
         id: WindowId | None = None,
-        events: EventChanges | None = None,
         speech: Span | None = None,
+        **options: Unpack[WindowOptions],
     ) -> Result:
         """Score samples as one whole window."""
-        window = self.window(rate, channel=channel, id=id, events=events)
+        window = self.window(rate, channel=channel, id=id, **options)
         window.push(samples)
         return window.finish(speech)

@@ -48,6 +48,7 @@ class Result(BaseModel):
     flags: list[Flag] = []
     causes: list[str] = Field(default=[], description="What probably harmed recognition, worst first.")
     explanation: str | None = Field(default=None, description="The causes in words.")
+    advice: str | None = Field(default=None, description="What the driver can do about the first cause.")
     command: Command | None = Field(default=None, description="Null without speech, or if the model cannot measure.")
     events: dict[str, EventResult] = Field(default={}, description="Empty unless the status is `ok`.")
     start: Seconds | None = Field(default=None, exclude_if=_absent, description="In a replayed drive.")

@@ -2,12 +2,14 @@
 bundle's."""
 
 import math
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Prior = Annotated[float, Field(gt=0, lt=1)]
 Cost = Annotated[float, Field(gt=0)]
+Playback = Literal["speech", "music", "off"]
 
 
 class Settings(BaseModel):
@@ -49,14 +51,34 @@ class EventSettings(Settings):
 
 
 class CauseSettings(Settings):
-    """Changes to when one cause is given. What is left out stays as it was."""
+    """Changes to one cause. What is left out stays as it was."""
 
     enabled: bool | None = None
     min_level_db: float | None = Field(default=None, description="A sound counts from this level over the driver's.")
     phrase: str | None = None
+    advice: str | None = None
 
 
-class DecisionSettings(Settings):
+class CommonSettings(Settings):
+    """What can be set for a detector, and again for one window."""
+
     events: dict[str, EventSettings] = {}
     causes: dict[str, CauseSettings] = {}
-    conjunction: str = Field(default=" and ", description="Joins the phrases of an explanation.")
+    language: str | None = Field(default=None, description="Of the explanation and the advice, such as `de`.")
+
+
+class DecisionSettings(CommonSettings):
+    conjunction: str | None = Field(default=None, description="Joins all phrases, in place of the language's way.")
+
+
+class WindowSettings(CommonSettings):
+    playback: Playback | None = Field(default=None, description="What the car's own loudspeakers are playing.")
+
+
+class WindowOptions(TypedDict, total=False):
+    """WindowSettings as keyword arguments."""
+
+    events: Mapping[str, EventSettings | Mapping[str, Any]] | None
+    causes: Mapping[str, CauseSettings | Mapping[str, Any]] | None
+    language: str | None
+    playback: Playback | None

@@ -1,11 +1,14 @@
 import json
 import subprocess
+import sys
 
 import pytest
 import soxr
+from huggingface_hub import hf_hub_download
 from support import ROOT, eventually, need, same_scores, scores
 
 from cabinsense import Client
+from cabinsense_tools.demo import CLIPS
 from cabinsense_tools.local_daemon import local_daemon
 
 EXAMPLES = ROOT / "examples"
@@ -50,3 +53,15 @@ def test_the_c_client_backdates_a_window(c_client, microphone, phone, tmp_path):
         assert (result["events"]["phone"]["detected"], result["flags"]) == (True, [])
         assert result["duration"] == pytest.approx(3.2, abs=0.3)
         assert c_client(daemon.socket, "0", "8")[1]["flags"] == ["audio_lost"]
+
+
+def test_beside_whisper_the_car_speaks_only_when_recognition_fails(daemon):
+    try:
+        hf_hub_download("openai/whisper-tiny", "config.json")
+    except OSError:
+        pytest.skip("needs the Hugging Face Hub")
+    example = [sys.executable, EXAMPLES / "whisper_dialog.py", daemon.socket]
+    shown = subprocess.check_output([*example, CLIPS / "siren.opus", CLIPS / "talking.opus"], text=True)
+    _, understood, _, failed = shown.splitlines()
+    assert understood == "   do: navigate to the nearest charging station"
+    assert "because someone else was talking. Please speak when" in failed

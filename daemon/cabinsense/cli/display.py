@@ -21,7 +21,10 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
 
 
 def verdict(result: "Result") -> str:
-    text = (result.explanation or "no event") if result.status == "ok" else f"no answer: {result.status}"
+    if result.status != "ok":
+        text = f"no answer: {result.status}"
+    else:
+        text = f"{'+'.join(result.causes)}: {result.explanation}" if result.causes else "no cause"
     return text + "".join(f" [{flag}]" for flag in result.flags)
 
 
@@ -33,13 +36,14 @@ class ResultTable:
         self._name_width = max(name_width, len("window"))
 
     def header(self) -> str:
-        return self._line("window", [f"{target} " for target in self._widths], "verdict (* detected)")
+        return self._line("window", [f"{target} " for target in self._widths], "SNR dB", "causes (* detected)")
 
     def row(self, name: object, result: "Result") -> str:
         events = (result.events.get(target) for target in self._widths)
         cells = [f"{event.score:.1f}{'*' if event.detected else ' '}" if event else "" for event in events]
-        return self._line(name, cells, verdict(result))
+        snr = f"{result.command.snr_db:.1f}" if result.command else ""
+        return self._line(name, cells, snr, verdict(result))
 
-    def _line(self, name: object, cells: list[str], last: str) -> str:
+    def _line(self, name: object, cells: list[str], snr: str, last: str) -> str:
         scores = map(str.rjust, cells, self._widths.values())
-        return printable(" ".join([printable(name).ljust(self._name_width), *scores, "", last]))
+        return printable(" ".join([printable(name).ljust(self._name_width), *scores, snr.rjust(7), "", last]))

@@ -6,7 +6,7 @@ from cabinsense.pipeline.branch import BranchStream
 from cabinsense.pipeline.causes import decibels, rank_causes, sound_levels
 from cabinsense.pipeline.decisions import Policy
 from cabinsense.pipeline.timeline import Timeline
-from cabinsense.result import CUT_END, DRIVER, NO_EVENT, NO_SPEECH, NOISE, Span
+from cabinsense.result import CUT_END, DRIVER, NO_EVENT, NO_SPEECH, NOISE, PLAYBACK, Span
 
 Fields = dict[str, Any]  # plain values, because a Result validates them all faster in one call
 
@@ -22,24 +22,29 @@ def answer(
     """`early_margin` is None once the window has ended."""
     detected = policy.detected(scores, early_margin or 0.0)
     spans = {event: [timeline.as_received(span) for span in _spans(streams, event, timeline)] for event in detected}
+    outside = {event for event in detected if _overlaps(spans[event], speech) is False}
+    played = policy.played_event
+    spans = {event: spans[event] for event in detected if event != played}  # the car's own sound is no event
     events = _events(policy, scores, spans, speech)
-    outside = {event for event in detected if events[event].get("overlaps") is False}
     meter, command = next((stream.meter for stream in streams if stream.meter), None), None
     if meter is None:  # a model that measures nothing can only blame what it detects
-        causes = [event for event in detected if event not in outside and policy.causes[event].enabled]
+        blamed = (PLAYBACK if event == played else event for event in detected if event not in outside)
+        causes = [cause for cause in blamed if policy.causes[cause].enabled]
     else:
         measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
         levels = sound_levels(measured, meter.settings, detected)
-        causes = rank_causes(measured, {name: levels[name] for name in levels if name not in outside}, policy.causes)
+        heard = {PLAYBACK if name == played else name: levels[name] for name in levels if name not in outside}
+        causes = rank_causes(measured, heard, policy.causes)
         if early_margin is not None:  # the driver may yet begin, or finish
             causes = [cause for cause in causes if cause not in (NO_SPEECH, CUT_END)]
         if measured.span:
             start, end = speech or timeline.as_received(measured.span)
             level_db = round(decibels(measured.powers[DRIVER]), 1)
             command = {"start": start, "end": end, "level_db": level_db, "snr_db": round(-levels[NOISE], 1)}
-            for event in detected:
+            for event in spans:
                 events[event]["level_db"] = round(levels[event], 1)
-    return {"events": events, "command": command, "causes": causes, "explanation": policy.explanation(causes)}
+    wording = {"explanation": policy.explanation(causes), "advice": policy.causes[causes[0]].advice if causes else None}
+    return {"events": events, "command": command, "causes": causes, **wording}
 
 
 def _spans(streams: list[BranchStream], event: str, timeline: Timeline) -> list[Span]:
@@ -56,7 +61,11 @@ def _events(policy: Policy, scores: list[float], spans: dict[str, list[Span]], s
         name = target.name
         is_detected = not spans if name == NO_EVENT else name in spans
         events[name] = {"detected": is_detected, "score": score, "spans": spans.get(name, [])}
-        # An event that was detected but has no spans may or may not overlap, so it does not say.
-        if speech and name != NO_EVENT and spans.get(name) != []:
-            events[name]["overlaps"] = any(start < speech[1] and end > speech[0] for start, end in spans.get(name, []))
+        if speech and name != NO_EVENT:
+            events[name]["overlaps"] = is_detected and _overlaps(spans[name], speech)
     return events
+
+
+def _overlaps(spans: list[Span], speech: Span | None) -> bool | None:
+    """None where it cannot be known."""
+    return any(start < speech[1] and end > speech[0] for start, end in spans) if speech and spans else None

@@ -6,24 +6,26 @@ from dataclasses import dataclass
 
 from cabinsense.bundle.manifest import MeasurementSettings
 from cabinsense.pipeline.measurement import Measurement
-from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_SPEECH, NOISE, OTHER
+from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_SPEECH, NOISE, OTHER, PLAYBACK
 
 _LEVEL_RANGE_DB = 40.0  # an estimate further from the driver's level means nothing
 
 
 @dataclass(frozen=True)
 class Cause:
-    phrase: str
     min_level_db: float = -10.0  # relative to the driver; from about here on, a recogniser fails far more often
     enabled: bool = True
+    phrase: str = ""
+    advice: str = ""
 
 
 GENERAL_CAUSES = {
-    NOISE: Cause("the road noise was loud"),
-    OTHER: Cause("there was a loud sound", -8.0),
-    CUT_START: Cause("the start was cut off"),
-    CUT_END: Cause("the end was cut off"),
-    NO_SPEECH: Cause("no speech was heard"),
+    NOISE: Cause(),
+    OTHER: Cause(-8.0),
+    PLAYBACK: Cause(),
+    CUT_START: Cause(),
+    CUT_END: Cause(),
+    NO_SPEECH: Cause(),
 }
 # A second voice harms a recogniser sooner than other sounds do, and a ringing phone later.
 EVENT_MIN_LEVELS_DB = {"talking": -12.0, "phone": -9.0}

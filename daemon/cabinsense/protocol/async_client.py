@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from pydantic import BaseModel
 
@@ -16,6 +16,7 @@ from cabinsense.protocol.address import default_socket
 from cabinsense.protocol.framing import PacketReader, encode
 from cabinsense.protocol.messages import REPLIES, DaemonStatus, Error, Info, Notice, Ping
 from cabinsense.result import Result, Seconds, Span, WindowId
+from cabinsense.settings import WindowOptions
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -27,10 +28,9 @@ class DaemonUnavailable(CabinsenseError, ConnectionError):
     """The daemon cannot be reached, went away, or took too long. The next start connects again."""
 
 
-class StartOptions(TypedDict, total=False):
+class StartOptions(WindowOptions, total=False):
     id: WindowId | None
     early: bool
-    events: dict[str, Any]
     channel: int | None
 
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 from pydantic.json_schema import models_json_schema
 
 from cabinsense.result import Result, Seconds, Span, WindowId
-from cabinsense.settings import EventSettings
+from cabinsense.settings import WindowSettings
 
 PROTOCOL_VERSION = 1
 
@@ -33,10 +33,9 @@ class StartOrStop(Message):
     timestamp: Any = Field(default=None, description="Wyoming's; it is ignored.")
 
 
-class Start(StartOrStop):
+class Start(StartOrStop, WindowSettings):
     id: Annotated[str, Field(max_length=1024)] | StrictInt | None = None
     early: bool = Field(default=False, description="Send `event` as soon as an event is certain.")
-    events: dict[str, EventSettings] = Field(default={}, description="Settings for this window alone.")
     channel: int | None = Field(default=None, ge=0, description="Counted from 0.")
 
 
@@ -112,6 +111,7 @@ class DaemonStatus(Message):
     open_windows: int
     windows: dict[str, int] = Field(description="Results so far, by status.")
     events: dict[str, int] = Field(description="Detections so far.")
+    causes: dict[str, int] = Field(default={}, description="Causes given so far.")
     errors: int
     latency: Latencies | None
 

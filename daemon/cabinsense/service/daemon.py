@@ -26,11 +26,13 @@ class Daemon:
         self._started = time.monotonic()
         self._windows = Counter[str]()
         self._events = Counter[str]()
+        self._causes = Counter[str]()
         self._level_db: float | None = None
 
     def record(self, result: Result, level_db: float | None) -> None:
         self._windows[result.status] += 1
         self._events.update(result.detected)
+        self._causes.update(result.causes)
         if result.status != "cancelled":  # its audio may never have been measured
             self._level_db = level_db
 
@@ -61,6 +63,7 @@ class Daemon:
             open_windows=self.open_windows,
             windows=self._windows,
             events=self._events,
+            causes=self._causes,
             errors=self.errors,
             latency=latency,
         )

@@ -17,6 +17,7 @@ from cabinsense.pipeline.channels import check_channels
 from cabinsense.protocol.messages import AudioChunk, AudioStart, Notice, Start, WindowStart
 from cabinsense.result import Result, Seconds, Span, Status
 from cabinsense.service.microphone.device import Block, Microphone
+from cabinsense.settings import WindowSettings
 from cabinsense.window import LOOK_SECONDS
 
 _LATE_OPEN_SECONDS = 0.1
@@ -65,8 +66,8 @@ class Session:
 
     def _open_window(self, rate: int) -> None:
         self._rate = rate
-        start = self._start
-        self.window = self._context.detector.window(rate, channel=self._channel, id=start.id, events=start.events)
+        options = self._start.model_dump(include={"id", *WindowSettings.model_fields}, exclude_defaults=True)
+        self.window = self._context.detector.window(rate, channel=self._channel, **options)
 
     def _time_out(self) -> None:
         self.window.flag("timed_out")

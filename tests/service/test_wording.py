@@ -101,6 +101,12 @@ def test_no_passenger_is_blamed_for_the_cars_own_voice(cabin):
     assert cabin.detect(voice, playback="music").causes == ["talking"]
 
 
+def test_the_driver_is_not_blamed_for_a_cut_in_the_cars_own_voice(cabin):
+    beginnings = [clip("talking")[:end] for end in range(16_000, 48_000, 2000)]
+    cut = [samples for samples in beginnings if cabin.detect(samples).causes[:2] == ["cut_end", "talking"]]
+    assert {cabin.detect(samples, playback="speech").causes[0] for samples in cut} == {"playback"}
+
+
 def test_a_bundle_that_measures_nothing_blames_the_playback_that_it_detects(phone):
     paper = Detector.load("paper")
     for prior, causes in ((1 - 1e-15, ["playback"]), (1e-15, paper.detect(phone).causes)):

@@ -6,7 +6,7 @@ from cabinsense.pipeline.branch import BranchStream
 from cabinsense.pipeline.causes import decibels, rank_causes, sound_levels
 from cabinsense.pipeline.decisions import Policy
 from cabinsense.pipeline.timeline import Timeline
-from cabinsense.result import CUT_END, DRIVER, NO_EVENT, NO_SPEECH, NOISE, PLAYBACK, Span
+from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_EVENT, NO_SPEECH, NOISE, PLAYBACK, Span
 
 Fields = dict[str, Any]  # plain values, because a Result validates them all faster in one call
 
@@ -35,6 +35,8 @@ def answer(
         levels = sound_levels(measured, meter.settings, detected)
         heard = {PLAYBACK if name == played else name: levels[name] for name in levels if name not in outside}
         causes = rank_causes(measured, heard, policy.causes)
+        if played == "talking" and PLAYBACK in causes:  # the voice at the window's edge may well be the car's
+            causes = [cause for cause in causes if cause not in (CUT_START, CUT_END)]
         if early_margin is not None:  # the driver may yet begin, or finish
             causes = [cause for cause in causes if cause not in (NO_SPEECH, CUT_END)]
         if measured.span:

@@ -37,6 +37,8 @@ def translate(kernels: list[Kernel]) -> str:
         module.link_in(part)
     # The arrays are not numba's own, so its reference counting falls away once it is inlined.
     source = re.sub(r"\bnoinline\b", "alwaysinline", str(module))
+    # A square root is one instruction, but numba asks the C library for it.
+    source = source.replace("@sqrtf(", "@llvm.sqrt.f32(").replace("@sqrt(", "@llvm.sqrt.f64(")
     # LLVM would otherwise turn some loops into calls of memset and memcpy.
     return re.sub(r"(?m)^(define .*) \{$", r'\1 "no-builtins" nounwind {', source)
 

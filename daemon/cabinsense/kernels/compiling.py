@@ -3,7 +3,8 @@
 A kernel is a function in this folder with the `@kernel` decorator, written in the Python that numba compiles.
 - Its annotations give its types: `int`, `float`, or a C-ordered array, which has one dimension unless it is written
   like `Annotated[Doubles, 2]`. It returns an `int`, a `float` or nothing.
-- It allocates nothing and calls no C library. The caller passes any memory, and `lanes` has `exp` and `log`.
+- It allocates nothing: the caller passes any memory, and arrays are copied in a loop, not by `a[:] = b`.
+- It calls no C library. `math.sqrt` works, and `lanes` has `exp` and `log`.
 - It checks no bounds, so its caller must.
 
 `building` compiles all kernels into one file, which `machine_code` loads without numba.
@@ -38,8 +39,9 @@ class ArrayType(NamedTuple):
 
 
 def _array_type(annotation: Any) -> ArrayType:
-    array, ndim = get_args(annotation) if get_origin(annotation) is Annotated else (annotation, 1)
-    (scalar,) = get_args(get_args(array)[1])
+    scalar, ndim = get_args(annotation) if get_origin(annotation) is Annotated else (annotation, 1)
+    while nested := get_args(scalar):  # how deep `NDArray` holds its scalar type depends on numpy's version
+        scalar = nested[-1]
     return ArrayType(np.dtype(scalar), ndim)
 
 

@@ -38,7 +38,7 @@ async def serve(read_config: Callable[[], Config]) -> None:
         daemon = Daemon(config, Detector.load(config.model, config), microphone)
         with suppress(TimeoutError):
             await asyncio.wait_for(microphone.started.wait(), _MICROPHONE_WAIT_SECONDS)
-        gc.freeze()  # a full collection of numba's objects would stall a release for tens of milliseconds
+        gc.freeze()  # a full collection of the libraries' objects would stall a release
         passed = systemd.passed_socket()
         with nullcontext(passed) if passed else listening(config.socket or default_socket()) as listener:
             log.info("listening on %s with the model %s", listener.getsockname(), daemon.detector.name)

@@ -69,21 +69,21 @@ EVENTS = {
             "a siren was sounding",
             "lasting",
             max_speed=1.3,
-            stand_ins={"siren": 0.3, "street_sirens": 0.32, "coasting_siren": 0.1},
+            stand_ins={"siren": 0.36, "street_sirens": 0.26, "coasting_siren": 0.06},
             path="through_glass",
             stacks=True,
             difficulty=1.2,
         ),
-        SoundKind("crying", "a baby was crying", max_speed=1.2, difficulty=0.7),
-        SoundKind("barking", "a dog was barking", can_be_brief=True, difficulty=0.8),
+        SoundKind("crying", "a baby was crying", max_speed=1.2, difficulty=0.8),
+        SoundKind("barking", "a dog was barking", can_be_brief=True),
     )
 }
 
 VOICE = SoundKind(SPEECH, shape="speech", max_speed=1.17)
 UNNAMED = SoundKind(
     OTHER,
-    levels_db=(-16, 9),
-    stand_ins={"car_signal": 0.07, "street": 0.03, "honks": 0.14, "scream": 0.12, "noise_burst": 0.14},
+    levels_db=(-14, 9),
+    stand_ins={"car_signal": 0.07, "street": 0.03, "honks": 0.2, "scream": 0.2, "noise_burst": 0.12},
 )
 ROAD_NOISE = SoundKind("car_noise", shape="lasting", stand_ins={"road": 0.65})
 

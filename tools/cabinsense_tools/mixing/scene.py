@@ -126,8 +126,8 @@ class SceneBuilder:
     def _add_unnamed_sound(self) -> None:
         rng, clip = self._rng, self._sounds.clip(UNNAMED)
         self._scene.unnamed_group = clip.group
-        # It starts or ends within the window, or steady ones could not be told from the background.
-        length = min(int(0.85 * self._stage_length), to_samples(rng.uniform(1, 4)))
+        # It mostly starts or ends within the window, since a steady one is otherwise hard to tell from the background.
+        length = min(int(min(1, rng.uniform(0.6, 1.1)) * self._stage_length), to_samples(rng.uniform(1, 4)))
         sound = self._sounds.burst(UNNAMED, clip, length)
         level = rng.uniform(*UNNAMED.levels_db)
         self._place(OTHER, sound, self._choose_start(sound), level, ripple(rng, 3), rng.uniform(-6, 10))

@@ -26,12 +26,12 @@ _LENGTH = to_samples(CLIP_SECONDS)
 def whine(rng: Generator) -> Samples:
     """A motor, an alternator or a gearbox: a few orders of one shaft, and perhaps an inverter's sidebands."""
     speed = _shaft_speed(rng)
-    count = int(rng.integers(1, 7))
+    count = int(rng.choice([1, 2, 2, 3, 3, 4, 6]))
     if rng.random() < 0.55:
         orders = np.arange(1.0, count + 1)
     else:
         orders = np.cumprod([1, *rng.choice([4 / 3, 1.5, 2, 2, 3, rng.uniform(1.1, 2.5)], count - 1)])
-    base, tilt = log_uniform(rng, 150, 3200), rng.uniform(0, 1.6)
+    base, tilt = log_uniform(rng, 220, 3200), rng.uniform(0, 1.6)
     tracks = [(base * order * speed, order**-tilt) for order in orders]
     if rng.random() < 0.15:
         carrier = rng.uniform(2000, 7000)
@@ -47,8 +47,8 @@ def _shaft_speed(rng: Generator) -> Doubles:
     """Around one: cruising, speeding up through the gears, and braking."""
     times, octaves = [0.0], [0.0]
     while times[-1] < CLIP_SECONDS:
-        seconds = log_uniform(rng, 1.2, 12)
-        slope = rng.choice([0, 1, -1], p=[0.15, 0.5, 0.35]) * log_uniform(rng, 0.015, 0.5)
+        seconds = log_uniform(rng, 1.5, 20)
+        slope = rng.choice([0, 1, -1], p=[0.1, 0.5, 0.4]) * log_uniform(rng, 0.015, 0.5)
         times.append(times[-1] + seconds)
         octaves.append(octaves[-1] + np.clip(slope * seconds, -1.6, 1.6))
         if slope and rng.random() < 0.45:  # a gear change

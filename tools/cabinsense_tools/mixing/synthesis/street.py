@@ -59,7 +59,9 @@ def coasting_siren(rng: Generator) -> Samples:
     octaves = np.cumsum(np.where(driven, rising, -falling)) / RATE
     pitch = log_uniform(rng, 280, 900) * 2 ** (octaves - octaves.mean())
     timbre = rng.lognormal(0, 0.6, 12) / np.arange(1, 13) ** rng.uniform(0.3, 1.5)
-    out = tone(pitch, timbre) * np.exp(0.3 * wander(rng, length, 6)).astype("f")
+    # Moving air makes it flutter, which is what tells it from a motor's whine.
+    pitch *= 1 + 0.004 * wander(rng, length, 12)
+    out = tone(pitch, timbre) * np.exp(0.6 * wander(rng, length, 9)).astype("f")
     return _in_a_street(rng, out / out.std() + _traffic(rng, 0.7))
 
 
@@ -69,15 +71,18 @@ def street(rng: Generator) -> Samples:
 
 
 def honks(rng: Generator) -> Samples:
-    """A car's one or two horns, in a few blasts or in an alarm's even beat."""
+    """One to three horns of a car or a lorry, in one long blast, in a few, or in an alarm's even beat."""
     time, gate = time_axis(rng.uniform(1.5, 5)), list[Doubles]()
-    on, off, unevenness = log_uniform(rng, 0.08, 0.7), log_uniform(rng, 0.06, 0.6), rng.choice([0.02, 0.6, 0.6])
+    on, off, unevenness = log_uniform(rng, 0.08, 4), log_uniform(rng, 0.06, 0.6), rng.choice([0.02, 0.6, 0.6])
     while sum(map(len, gate)) < len(time):
         gate += [np.full(to_samples(part * rng.lognormal(0, unevenness)), level) for part, level in ((on, 1), (off, 0))]
     blown = fftconvolve(np.concatenate(gate)[: len(time)], np.hanning(200) / 100, "same")
-    pitches = rng.uniform(290, 520) * np.array([1, rng.uniform(1.15, 1.3)])[: rng.integers(1, 3)]
-    horns = np.sum([tone(hertz * (0.97 + 0.03 * blown), rng.lognormal(0, 0.6, 16)) for hertz in pitches], axis=0)
-    horns = shaped(horns, [300, rng.uniform(800, 3000), 8000], [-rng.uniform(0, 10), 0, -rng.uniform(10, 35)])
+    pitches = log_uniform(rng, 170, 620) * np.cumprod([1, *rng.uniform(1.12, 1.35, rng.choice(3, p=[0.4, 0.45, 0.15]))])
+    sag, unevenness = rng.uniform(0, 0.06), rng.uniform(0.4, 1.2)
+    horns = np.sum(
+        [tone(hertz * (1 - sag + sag * blown), rng.lognormal(0, unevenness, 30)) for hertz in pitches], axis=0
+    )
+    horns = shaped(horns, [300, log_uniform(rng, 400, 4000), 8000], [-rng.uniform(0, 10), 0, -rng.uniform(5, 50)])
     return _in_a_street(rng, horns * blown.astype("f"))
 
 

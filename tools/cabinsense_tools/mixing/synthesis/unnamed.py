@@ -20,20 +20,25 @@ from cabinsense_tools.mixing.signals import (
 
 def scream(rng: Generator) -> Samples:
     """One held, strained open vowel, from a man's shout to a shriek."""
-    time = time_axis(log_uniform(rng, 0.5, 2.5))
+    time = time_axis(log_uniform(rng, 0.6, 3.2))
     length, progress = len(time), time / time[-1]
     octaves = -rng.uniform(0.1, 0.7) * np.exp(-time / rng.uniform(0.03, 0.15))
     octaves -= rng.uniform(0, 0.8) * progress ** rng.uniform(2, 12)
-    octaves += rng.uniform(0.005, 0.05) * wander(rng, length, 5) + log_uniform(rng, 0.003, 0.05) * wander(
-        rng, length, 90
-    )
-    pitch = log_uniform(rng, 220, 1500) * 2**octaves
-    voice = tone(pitch, 1 / np.arange(1, 25) ** rng.uniform(0.3, 1.3))
-    voice *= 1 + rng.uniform(0, 0.6) * wander(rng, length, rng.uniform(60, 300))  # roughness
-    voice += white(rng, length) * voice.std() * gain(rng.uniform(-32, -4))
+    octaves += log_uniform(rng, 0.008, 0.09) * wander(rng, length, log_uniform(rng, 3, 20))
+    octaves += log_uniform(rng, 0.002, 0.04) * wander(rng, length, 90)
+    if rng.random() < 0.3:  # the voice breaks into another register
+        octaves += rng.uniform(0.1, 0.5) * np.tanh(20 * (wander(rng, length, 2) - 0.7)) / 2
+    pitch = log_uniform(rng, 280, 2500) * 2**octaves
+    voice = tone(pitch, rng.lognormal(0, 0.5, 24) / np.arange(1, 25) ** rng.uniform(0.3, 2))
+    voice *= 1 + log_uniform(rng, 0.03, 0.6) * wander(rng, length, rng.uniform(60, 300))  # roughness
+    voice += white(rng, length) * voice.std() * gain(rng.uniform(-40, -6))
     hertz = np.geomspace(100, 8000, 120)
     formants = np.array([rng.uniform(700, 1150), rng.uniform(1200, 1900), rng.uniform(2500, 3400), 4200])
-    peaks = rng.uniform([14, 12, 6, 0], 22) * np.exp(-((np.log2(hertz[:, None] / formants) / 0.25) ** 2))
+    peaks = (
+        rng.uniform(0.4, 1)
+        * rng.uniform([14, 12, 6, 0], 22)
+        * np.exp(-((np.log2(hertz[:, None] / formants) / 0.25) ** 2))
+    )
     voice = shaped(voice, hertz, peaks.max(axis=1) - rng.uniform(4, 14) * np.log2(np.maximum(hertz / 3000, 1)))
     return normalised(voice * _envelope(rng, time))
 

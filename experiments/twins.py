@@ -26,8 +26,10 @@ def twins(model: str | None, folders: list[Path]) -> list[tuple[Entry, Samples, 
     dataset = ScoredDataset(entries, [], whole.model.outputs([np.array(vectors)]))
     targets, settings = [target.name for target in whole.targets], whole.bundle.manifest.calibration_settings
     truth, base_scores = dataset.truth(targets), own_base_scores(len(targets), dataset.outputs.shape[1])
-    detectors = {}
+    judged, detectors = dataset.judged(targets), {}
     for fitted, tested in folds(entries):
-        calibration = fit_calibration(dataset.outputs[fitted], truth[fitted], targets, base_scores, settings)
+        calibration = fit_calibration(
+            dataset.outputs[fitted], truth[fitted], targets, base_scores, settings, judged=judged[fitted]
+        )
         detectors |= dict.fromkeys(tested, Detector(revised(whole.bundle, calibration=calibration)))
     return [(entry, audio[row], detectors[row]) for row, entry in enumerate(entries)]

@@ -17,5 +17,4 @@ from cabinsense.settings import Target
 )
 def test_an_exclusive_bundle_answers_with_its_best_target(scores, margin, winner):
     policy = Policy([Target(name=name) for name in ("music", "phone", "no_event")], exclusive=True, conjunction="")
-    events, _, _ = policy.decide(scores, lambda _: [], margin=margin)
-    assert [name for name, event in events.items() if event["detected"]] == [winner]
+    assert (policy.detected(scores, margin) or ["no_event"]) == [winner]

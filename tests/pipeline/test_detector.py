@@ -59,12 +59,15 @@ def test_a_chunk_longer_than_is_computed_at_once_loses_nothing(cabin, phone):
 
 
 def test_a_window_owes_nothing_to_earlier_or_simultaneous_ones(detector, phone):
-    alone, other, window = detector.detect(phone, 22050), detector.window(22050), detector.window(22050)
+    whole, alone = detector.detect(phone, 22050), detector.window(22050)
+    for chunk in np.split(phone, 8):
+        alone.push(chunk)
+    expected, other, window = alone.finish(), detector.window(22050), detector.window(22050)
     for chunk, noise in zip(np.split(phone, 8), np.split(clip("siren"), 8), strict=True):
         other.push(noise)
         window.push(chunk)
     other.finish()
-    assert window.finish() == alone == detector.detect(phone, 22050)
+    assert (window.finish(), detector.detect(phone, 22050)) == (expected, whole)
 
 
 def test_the_callers_samples_are_neither_changed_nor_kept(cabin, phone):
@@ -198,9 +201,9 @@ def test_operating_points_move_decisions_and_not_scores(cabin, phone):
     assert OperatingPoint(prior=0.2, miss_cost=2, false_alarm_cost=3).threshold == pytest.approx(np.log(6))
 
 
-def test_phrases_can_be_another_languages_and_the_surest_comes_first(phone):
+def test_phrases_can_be_another_languages_and_without_levels_the_surest_comes_first(phone):
     events = {"phone": {"phrase": "ein Telefon klingelte"}, "music": {"phrase": "Musik lief"}}
-    german = Detector.load(settings=DecisionSettings(events=events, conjunction=" und "))
+    german = Detector.load("cabin-0.2", DecisionSettings(events=events, conjunction=" und "))
     usual = german.detect(phone)
     barely = 1 / (1 + np.exp(usual.events["music"].score - 0.01))
     assert (

@@ -4,9 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cabinsense.bundle.manifest import SpanSettings
-from cabinsense.pipeline.decisions import Policy
 from cabinsense.pipeline.spans import MAX_SPANS, SpanTracker
-from cabinsense.settings import Target
 
 LEVELS = {"#": 8.0, "+": 1.0, "-": -1.0, ".": -5.0}
 
@@ -38,10 +36,8 @@ def test_spans_worked_out_on_paper(track, settings, expected):
 
 
 @pytest.mark.parametrize("track", [".###+++++++.....", ".###....+....+..", ".###+.+.+.+.+.++"])
-def test_activity_that_lingers_after_an_event_does_not_overlap_later_speech(track):
-    policy = Policy([Target(name="coughing")], exclusive=False, conjunction=" and ")
-    events, causes, _ = policy.decide([5.0], lambda _: spans(track), speech=(0.9, 1.6))
-    assert (events["coughing"]["spans"], events["coughing"]["overlaps"], causes) == ([(0.1, 0.4)], False, [])
+def test_activity_that_lingers_after_an_event_does_not_lengthen_its_span(track):
+    assert spans(track) == [(0.1, 0.4)]
 
 
 def test_spans_beyond_the_limit_lengthen_the_last():

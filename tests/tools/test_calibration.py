@@ -7,7 +7,7 @@ from support import run, run_json, scores
 from cabinsense.bundle.manifest import CalibrationSettings
 from cabinsense.bundle.reading import read_bundle
 from cabinsense.pipeline.scoring import Calibrator
-from cabinsense_tools.calibration.dataset import folds
+from cabinsense_tools.calibration.dataset import ScoredDataset, folds
 from cabinsense_tools.calibration.logistic import fit_calibration, own_base_scores
 from cabinsense_tools.files.keys import Entry, read_key
 from cabinsense_tools.training.recipe import RECIPES
@@ -35,6 +35,12 @@ def test_a_siren_counts_against_the_events_that_it_resembles():
     outputs[truth[:, 2], 0] += 3  # the margin of music is as high for a siren as for music
     calibration = fit_calibration(outputs, truth, targets, own_base_scores(4, 4), CalibrationSettings())
     assert (Calibrator(calibration)(outputs)[truth[:, 2], 0] > 0).mean() < 0.2
+
+
+def test_a_key_that_never_names_an_event_says_nothing_about_it():
+    labels = [("a", "barking"), ("a", "no_event"), ("b", "no_event")]
+    dataset = ScoredDataset([Entry(folder, "", events={event}) for folder, event in labels], [], None)
+    assert dataset.judged(["barking", "no_event"]).tolist() == [[True, True], [True, True], [False, True]]
 
 
 def test_folds_keep_speakers_and_recordings_apart():

@@ -58,7 +58,7 @@ class BranchStream:
         if encoder := settings.encoder:
             step = encoder.stride * settings.features.hop_samples / RATE
             self.tracker = SpanTracker(encoder.activity, encoder.spans, step)
-            self.meter = encoder.measurement and CommandMeter(encoder.measurement, step)
+            self.meter = CommandMeter(encoder.measurement, step) if encoder.measurement else None
         self.accumulator = (
             Supervector(frontend.mixtures[0], settings.accumulator)
             if settings.accumulator.kind == "statistics"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cabinsense.bundle.manifest import CUT_START_STEPS, SPEECH_TRACKS, MeasurementSettings
-from cabinsense.kernels.arrays import Floats, Frames
+from cabinsense.kernels.arrays import Doubles, Frames
 from cabinsense.result import Seconds, Span
 
 _ROWS = 1536  # a minute of steps; in a longer window, each row holds several
@@ -51,7 +51,7 @@ class CommandMeter:
         """`speech` is the caller's own times of the command, which win over the encoder's."""
         settings, row_seconds = self.settings, self._step * self._steps_per_row
         rows = self._rows[: -(-self._steps // self._steps_per_row)]
-        span = speech or self._find_command(rows[:, _SPEAKING] / self._steps_per_row, row_seconds)
+        span = speech or self._find_command(rows[:, _SPEAKING].astype(float) / self._steps_per_row, row_seconds)
         start, end = span or (0.0, duration)
         first = min(round((start + settings.delay) / row_seconds), len(rows) - 1)
         within = rows[first : max(first + 1, round((end + settings.delay) / row_seconds)), len(SPEECH_TRACKS) :]
@@ -63,7 +63,7 @@ class CommandMeter:
             span = (0.0 if cut_start else start, duration if cut_end else min(end, duration))
         return Measurement(span, dict(zip(settings.sources, powers.tolist(), strict=True)), cut_start, cut_end)
 
-    def _find_command(self, speaking: Floats, row_seconds: Seconds) -> Span | None:
+    def _find_command(self, speaking: Doubles, row_seconds: Seconds) -> Span | None:
         """The stretch with the most speech, less its pauses."""
         peak = speaking.max(initial=0)
         if peak <= self.settings.speech_threshold:

@@ -29,5 +29,6 @@ def calibrate(bundle: Bundle, dataset: ScoredDataset, base_scores: list[Doubles]
     manifest = bundle.manifest
     targets, settings = [target.name for target in manifest.targets], manifest.calibration_settings
     summary = dataset.summary(manifest.name, targets, cross_validated(dataset, targets, base_scores, settings))
-    calibration = fit_calibration(dataset.outputs, dataset.truth(targets), targets, base_scores, settings)
+    truth, judged = dataset.truth(targets), dataset.judged(targets)
+    calibration = fit_calibration(dataset.outputs, truth, targets, base_scores, settings, judged=judged)
     return Calibrated(revised(bundle, calibration=calibration), summary)

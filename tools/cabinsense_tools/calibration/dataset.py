@@ -31,6 +31,13 @@ class ScoredDataset:
     def truth(self, targets: list[str]) -> Truth:
         return truth_of([entry.events for entry in self.entries], targets)
 
+    def judged(self, targets: list[str]) -> Truth:
+        """Whether each window's key says anything about each target. One that never names it may not have looked."""
+        folders = np.unique([str(entry.folder) for entry in self.entries], return_inverse=True)[1]
+        named = np.zeros((folders.max() + 1, len(targets)), bool)
+        np.logical_or.at(named, folders, self.truth(targets))
+        return np.asarray(named[folders])
+
     def summary(self, name: str, targets: list[str], scores: Doubles) -> Summary:
         return summarise(Trials(name, targets, self.entries, scores, scores > 0))
 

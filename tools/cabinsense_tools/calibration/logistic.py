@@ -51,11 +51,13 @@ def fit_calibration(
     base_scores: Sequence[Doubles],
     settings: CalibrationSettings,
     only: Sequence[int] = (),
+    judged: Truth | None = None,
 ) -> Calibration:
     """Each of `base_scores` is a matrix whose rows turn the outputs into a raw score for each column of `truth`.
 
     A target's score weighs its base scores freely and all outputs sparingly, so that few windows suffice.
-    With `only`, just those targets' rows are fitted and returned.
+    With `only`, just those targets' rows are fitted and returned. With `judged`, each target is fitted only on the
+    windows that are marked for it.
     """
     matrix, offset = [], []
     rivals = np.where(np.equal(targets, NO_EVENT), settings.no_event_weight, 1.0)
@@ -67,7 +69,8 @@ def fit_calibration(
         features = outputs @ basis.T
         centre = features.mean(axis=0)
         model = LogisticRegression(solver="newton-cholesky")
-        model.fit(features - centre, truth[:, target], sample_weight=_weights(truth, target, rivals))
+        rows = slice(None) if judged is None else judged[:, target]
+        model.fit(features[rows] - centre, truth[rows, target], sample_weight=_weights(truth[rows], target, rivals))
         matrix.append((model.coef_[0] @ basis).tolist())
         offset.append(float(model.intercept_[0] - model.coef_[0] @ centre))
     return Calibration(matrix=matrix, offset=offset)
@@ -80,10 +83,12 @@ def cross_validated(
     settings: CalibrationSettings,
 ) -> Doubles:
     """Each window's scores under a calibration that never saw its speaker or its recordings."""
-    truth, outputs = windows.truth(targets), windows.outputs
+    truth, judged, outputs = windows.truth(targets), windows.judged(targets), windows.outputs
     scores = np.zeros(truth.shape)
     for fitted, tested in folds(windows.entries):
         check_coverage(truth[fitted], targets, "there are too few calibration windows or speakers: all folds")
-        calibration = fit_calibration(outputs[fitted], truth[fitted], targets, base_scores, settings)
+        calibration = fit_calibration(
+            outputs[fitted], truth[fitted], targets, base_scores, settings, judged=judged[fitted]
+        )
         scores[tested] = Calibrator(calibration)(outputs[tested])
     return scores

@@ -45,7 +45,7 @@ class Scene:
 
 def choose(rng: Generator, chances: Mapping[Choice, float]) -> Choice:
     edges = np.cumsum(list(chances.values()))
-    return list(chances)[np.searchsorted(edges, rng.random() * edges[-1])]
+    return list(chances)[int(np.searchsorted(edges, rng.random() * edges[-1]))]
 
 
 class SceneBuilder:

@@ -60,7 +60,7 @@ def run(job: Job, checkpoint: Path, stop_after: int | None = None) -> None:
                 progress.update()
             progress.set_postfix({name: f"{np.mean(values):.3f}" for name, values in losses.items()})
             with replacing(checkpoint) as draft:
-                states = [part.state_dict() for part in (job.model, *job.optimisers)]
+                states = [job.model.state_dict(), *(optimiser.state_dict() for optimiser in job.optimisers)]
                 torch.save({"identity": job.identity, "rounds": round_ + 1, "states": states}, draft)
 
 

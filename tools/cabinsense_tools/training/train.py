@@ -115,7 +115,7 @@ def _encoder_frontend(recipe: Recipe, corpus: Corpus, out: Path) -> tuple[Branch
 
     mixer, stem = corpus.mixer, out.resolve()
     mixer.sources.load()
-    teacher = recipe.teacher and train_teacher(recipe, mixer, Path(f"{stem}.teacher"))
+    teacher = train_teacher(recipe, mixer, Path(f"{stem}.teacher")) if recipe.teacher else None
     student = EncoderTraining(recipe, mixer, teacher).run(Path(f"{stem}.checkpoint"))
     files = {_ENCODER: export_encoder(student.network), _GAUSSIANS: gaussians_file([export_gaussians(student.pooling)])}
     return encoder_branch(recipe, mixer.sources.events), files

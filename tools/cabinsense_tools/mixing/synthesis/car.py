@@ -81,7 +81,7 @@ def wipers(rng: Generator) -> Samples:
     ringing = np.exp(-time_axis(0.35) / decay)
     thud = coloured_noise(rng, len(ringing), log_uniform(rng, 100, 700)) * ringing
     for turn in np.flatnonzero((np.diff(phase.astype(int)) > 0) | (np.diff(phase) < 0)):
-        add_at(thuds, thud * rng.lognormal(0, 0.3), turn)
+        add_at(thuds, thud * rng.lognormal(0, 0.3), int(turn))
     return normalised(out + layer(thuds, -10, 8))
 
 

@@ -4,9 +4,12 @@ import socket
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
+import soxr
 from click.testing import CliRunner
+from scipy.signal import fftconvolve
 
 from cabinsense_tools.cli import main
 from cabinsense_tools.demo import CLIPS
@@ -19,6 +22,24 @@ FORMAT = {"rate": 16000, "width": 2, "channels": 1}
 
 def clip(name):
     return soundfile.read(CLIPS / f"{name}.opus", dtype="int16")[0]
+
+
+def loudspeakers(length, delay=0.12):
+    """A voice as the car plays it, and as its microphone hears that: distorted, late and reverberant."""
+    voice, rate = soundfile.read(SPEECH / "ljspeech-1.opus")
+    voice = np.resize(soxr.resample(voice / np.abs(voice).max(), rate, 16000), length + 8000)
+    room = np.random.default_rng(0).normal(0, 0.08, 1200) * np.exp(-np.arange(1200) / 200)
+    room[0] = 1
+    echo = fftconvolve(np.tanh(2 * voice), room)[8000 - round(delay * 16000) :][:length]
+    return voice[8000:] / 2, echo / 10
+
+
+def with_playback(name, gain=1):
+    """A clip with playback that is `gain` times as loud, and the reference in the second channel."""
+    own = clip(name) / 32768
+    reference, echo = loudspeakers(len(own))
+    microphone = (own + gain * echo * own.std() / echo.std()) / 2
+    return np.round(np.stack([microphone, reference], axis=1) * 32767).astype(np.int16)
 
 
 def scores(result):

@@ -52,18 +52,22 @@ class Detector:
         rate: int = RATE,
         *,
         channel: int | None = None,
+        reference_channel: int | None = None,
         id: WindowId | None = None,
         **options: Unpack[WindowOptions],
     ) -> Window:
-        """Open a window. The options are settings for it alone: language="de", events={"music": {"enabled": False}}."""
+        """Open a window. The options are settings for it alone: language="de", events={"music": {"enabled": False}}.
+
+        `reference_channel` carries what the car's loudspeakers play, which is then removed from the microphone's.
+        """
         policy = self._policy
         if given := {name: value for name, value in options.items() if value is not None}:
             try:
                 settings = WindowSettings.model_validate(given)
             except ValidationError as error:
                 raise SettingsError(describe(error)) from error
-            policy = policy.changed(settings, settings.playback)
-        return Window(self.model, policy, rate, channel, id)
+            policy = policy.changed(settings, settings.playback if reference_channel is None else None)
+        return Window(self.model, policy, rate, channel, reference_channel, id)
 
     def detect(
         self,
@@ -71,11 +75,12 @@ class Detector:
         rate: int = RATE,
         *,
         channel: int | None = None,
+        reference_channel: int | None = None,
         id: WindowId | None = None,
         speech: Span | None = None,
         **options: Unpack[WindowOptions],
     ) -> Result:
         """Score samples as one whole window."""
-        window = self.window(rate, channel=channel, id=id, **options)
+        window = self.window(rate, channel=channel, reference_channel=reference_channel, id=id, **options)
         window.push(samples)
         return window.finish(speech)

@@ -38,6 +38,9 @@ class Command(BaseModel):
     end: Seconds
     level_db: float = Field(description="Relative to full scale, above 300 Hz.")
     snr_db: float = Field(description="Over the steady background, above 300 Hz.")
+    playback_db: float | None = Field(
+        default=None, exclude_if=_absent, description="The car's own sound over the driver's, where that is known."
+    )
 
 
 class Result(BaseModel):

@@ -10,7 +10,8 @@ from cabinsense.kernels.arrays import Floats, Samples
 from cabinsense.pipeline.answer import Fields, answer
 from cabinsense.pipeline.branch import BranchStream
 from cabinsense.pipeline.decisions import Policy
-from cabinsense.pipeline.intake import Intake
+from cabinsense.pipeline.intake import Intake, ReferenceIntake
+from cabinsense.pipeline.playback.removal import PlaybackRemover
 from cabinsense.pipeline.scoring import Model
 from cabinsense.pipeline.timeline import Timeline
 from cabinsense.result import Flag, Result, Seconds, Span, Status, WindowId
@@ -28,12 +29,26 @@ def _feed(streams: list[BranchStream], samples: Samples, last: bool) -> None:
 class Window:
     """Made by `Detector.window`. Use one window from one thread at a time."""
 
-    def __init__(self, model: Model, policy: Policy, rate: int, channel: int | None, id: WindowId | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        policy: Policy,
+        rate: int,
+        channel: int | None,
+        reference_channel: int | None,
+        id: WindowId | None,
+    ) -> None:
         self.id = id
         self._model, self._policy = model, policy
         self._streams = [BranchStream(frontend) for frontend in model.frontends]
         # A method of this window would close a cycle, and the buffers would wait for the garbage collector.
-        self._intake = Intake(rate, channel, partial(_feed, self._streams))
+        feed = partial(_feed, self._streams)
+        self._remover: PlaybackRemover | None = None
+        if reference_channel is None:
+            self._intake = Intake(rate, channel, feed)
+        else:
+            self._remover = PlaybackRemover(feed)
+            self._intake = ReferenceIntake(rate, channel, reference_channel, self._remover)
         self._flags: list[Flag] = []
         self._timeline = Timeline(rate)
         self._paused = self._ended = False
@@ -125,12 +140,14 @@ class Window:
         self._ended = last
 
     def _answer(self, speech: Span | None, early_margin: float | None) -> Result:
-        if self._timeline.heard < MIN_SECONDS:
+        if self._timeline.heard < MIN_SECONDS or (self._remover and not self._remover.has_delivered):
             return self._result("too_short")
         if not self._intake.levels.has_signal:
             return self._result("no_signal")
         scores = self._model.scores(self.vectors())
-        return self._result("ok", answer(scores, self._streams, self._timeline, self._policy, speech, early_margin))
+        playback = self._remover.meter if self._remover else None
+        body = answer(scores, self._streams, playback, self._timeline, self._policy, speech, early_margin)
+        return self._result("ok", body)
 
     def _result(self, status: Status, body: Fields | None = None) -> Result:
         flags: list[Flag] = ["clipped"] if self._intake.levels.is_clipped else []

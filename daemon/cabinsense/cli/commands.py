@@ -31,7 +31,9 @@ class Commands(click.Group):
 model_option = click.option("--model", metavar="M", help="A shipped bundle (cabin, paper) or a bundle's folder.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one result a line.")
 channel_option = click.option("--channel", type=click.IntRange(min=0), help="The channel to use, from 0. Default: 0.")
-
+reference_option = click.option(
+    "--reference-channel", type=click.IntRange(min=0), help="The channel that carries what the loudspeakers play."
+)
 socket_option = click.option("--socket", "socket_path", type=Path, help="The daemon's socket.")
 config_option = click.option("--config", "config_path", type=Path, help="The daemon's TOML configuration.")
 
@@ -48,6 +50,7 @@ def main() -> None:
 @click.option("--device", metavar="NAME", help="Part of the microphone's name (see `devices`).")
 @click.option("--no-microphone", is_flag=True, help="Take only the clients' audio.")
 @channel_option
+@reference_option
 @config_option
 def serve(
     socket_path: Path | None,
@@ -55,6 +58,7 @@ def serve(
     device: str | None,
     no_microphone: bool,
     channel: int | None,
+    reference_channel: int | None,
     config_path: Path | None,
 ) -> None:
     """Run the daemon. Options win over the configuration."""
@@ -69,9 +73,10 @@ def serve(
     from cabinsense.service.config import read_config
 
     enabled = False if no_microphone else True if device else None
-    options = {"socket": socket_path, "model": model, "enabled": enabled, "device": device, "channel": channel}
+    options = {"socket": socket_path, "model": model, "enabled": enabled, "device": device}
+    channels = {"channel": channel, "reference_channel": reference_channel}
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    asyncio.run(server.serve(lambda: read_config(config_path).overridden(**options)))
+    asyncio.run(server.serve(lambda: read_config(config_path).overridden(**options, **channels)))
 
 
 @main.command()

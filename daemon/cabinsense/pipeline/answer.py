@@ -3,8 +3,9 @@
 from typing import Any
 
 from cabinsense.pipeline.branch import BranchStream
-from cabinsense.pipeline.causes import decibels, rank_causes, sound_levels
+from cabinsense.pipeline.causes import decibels, level_over, rank_causes, sound_levels, with_playback
 from cabinsense.pipeline.decisions import Policy
+from cabinsense.pipeline.playback.removal import PlaybackMeter
 from cabinsense.pipeline.timeline import Timeline
 from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_EVENT, NO_SPEECH, NOISE, PLAYBACK, Span
 
@@ -14,6 +15,7 @@ Fields = dict[str, Any]  # plain values, because a Result validates them all fas
 def answer(
     scores: list[float],
     streams: list[BranchStream],
+    playback: PlaybackMeter | None,
     timeline: Timeline,
     policy: Policy,
     speech: Span | None,
@@ -28,12 +30,16 @@ def answer(
     events = _events(policy, scores, spans, speech)
     meter, command = next((stream.meter for stream in streams if stream.meter), None), None
     if meter is None:  # a model that measures nothing can only blame what it detects
-        blamed = (PLAYBACK if event == played else event for event in detected if event not in outside)
+        blamed = [PLAYBACK if event == played else event for event in detected if event not in outside]
+        if playback and level_over(*playback.powers((0, timeline.heard))) >= policy.causes[PLAYBACK].min_level_db:
+            blamed.insert(0, PLAYBACK)
         causes = [cause for cause in blamed if policy.causes[cause].enabled]
     else:
         measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
         levels = sound_levels(measured, meter.settings, detected)
         heard = {PLAYBACK if name == played else name: levels[name] for name in levels if name not in outside}
+        if playback and measured.span:
+            heard = with_playback(heard, level_over(playback.powers(measured.span)[0], measured.powers[DRIVER]))
         causes = rank_causes(measured, heard, policy.causes)
         if played == "talking" and PLAYBACK in causes:  # the voice at the window's edge may well be the car's
             causes = [cause for cause in causes if cause not in (CUT_START, CUT_END)]
@@ -43,6 +49,8 @@ def answer(
             start, end = speech or timeline.as_received(measured.span)
             level_db = round(decibels(measured.powers[DRIVER]), 1)
             command = {"start": start, "end": end, "level_db": level_db, "snr_db": round(-levels[NOISE], 1)}
+            if PLAYBACK in heard:
+                command["playback_db"] = round(heard[PLAYBACK], 1)
             for event in spans:
                 events[event]["level_db"] = round(levels[event], 1)
     wording = {"explanation": policy.explanation(causes), "advice": policy.causes[causes[0]].advice if causes else None}

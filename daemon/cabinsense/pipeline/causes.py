@@ -9,6 +9,7 @@ from cabinsense.pipeline.measurement import Measurement
 from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_SPEECH, NOISE, OTHER, PLAYBACK
 
 _LEVEL_RANGE_DB = 40.0  # an estimate further from the driver's level means nothing
+_REMAINDER_DB = 15.0  # a sound this far below the playback may be what its removal left
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ def decibels(power: float) -> float:
     return 10 * math.log10(max(power, 1e-20))
 
 
+def level_over(power: float, driver: float) -> float:
+    return max(decibels(power) - decibels(driver), -_LEVEL_RANGE_DB)
+
+
 def sound_levels(measured: Measurement, settings: MeasurementSettings, detected: list[str]) -> dict[str, float]:
     """In dB over the driver: of the noise, of each detected event, and of what has no name."""
     powers = dict(measured.powers)
@@ -48,7 +53,13 @@ def sound_levels(measured: Measurement, settings: MeasurementSettings, detected:
     # The encoder must name a sound at once, and so spreads it over similar sources. The window's scores know better.
     spread = sum(powers.values()) / max(sum(own.values()), 1e-20)
     levels = {name: power * spread for name, power in own.items()} | {NOISE: noise}
-    return {name: max(decibels(power) - decibels(driver), -_LEVEL_RANGE_DB) for name, power in levels.items()}
+    return {name: level_over(power, driver) for name, power in levels.items()}
+
+
+def with_playback(levels: Mapping[str, float], playback: float) -> dict[str, float]:
+    """The levels of what can be blamed beside playback that has been removed."""
+    clear = {name: level for name, level in levels.items() if name == NOISE or level > playback - _REMAINDER_DB}
+    return clear | {PLAYBACK: playback}
 
 
 def rank_causes(measured: Measurement, levels: Mapping[str, float], causes: Mapping[str, Cause]) -> list[str]:

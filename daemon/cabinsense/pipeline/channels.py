@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cabinsense.errors import AudioError
+from cabinsense.errors import AudioError, SettingsError
 
 MAX_CHANNELS = 64
 
@@ -15,6 +15,16 @@ def check_channels(channels: int, channel: int | None) -> None:
         raise AudioError(f"samples must be (n,) or (n, channels) with 1 to {MAX_CHANNELS}, not {channels}")
     if channel is not None and not 0 <= channel < channels:
         raise AudioError(f"there is no channel {channel}: the audio has {channels}, counted from 0")
+
+
+def check_reference(channel: int | None, reference_channel: int | None) -> None:
+    if reference_channel == (channel or 0):
+        raise SettingsError(f"channel {reference_channel} cannot be both the microphone and the reference")
+
+
+def highest_channel(channel: int | None, reference_channel: int | None) -> int:
+    """Audio that has this one has both."""
+    return max(channel or 0, reference_channel or 0)
 
 
 def check_layout(chunk: NDArray[Any], channel: int | None) -> None:

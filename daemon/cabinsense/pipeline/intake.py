@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cabinsense.kernels.arrays import Samples
-from cabinsense.pipeline.channels import check_layout, pick_channel
+from cabinsense.pipeline.channels import check_layout, check_reference, pick_channel
 from cabinsense.pipeline.levels import LevelMeter
+from cabinsense.pipeline.playback.removal import PlaybackRemover
 from cabinsense.pipeline.resampling import Resampler
 
 # Each run of the kernels and the encoder has a fixed cost, but a longer block leaves more to do at the release.
@@ -57,3 +58,22 @@ class Intake:
         self._filled = 0
         self.levels.scale_and_add(samples, 1 / 32768 if self._dtype.kind == "i" else 1.0)
         self._deliver(self._resampler.push(samples, last), last)
+
+
+class ReferenceIntake(Intake):
+    """Gives the remover the reference, and then the same stretch of the microphone."""
+
+    def __init__(self, rate: int, channel: int | None, reference_channel: int, remover: PlaybackRemover) -> None:
+        check_reference(channel, reference_channel)
+        super().__init__(rate, channel, remover.push_microphone)
+        self._reference = Intake(rate, reference_channel, remover.push_reference)
+
+    def push(self, chunk: NDArray[Any]) -> None:
+        piece = _BLOCKS_AT_ONCE * len(self._block)
+        for start in range(0, max(1, len(chunk)), piece):
+            self._reference.push(chunk[start : start + piece])
+            super().push(chunk[start : start + piece])
+
+    def flush(self, last: bool = False) -> None:
+        self._reference.flush(last)
+        super().flush(last)

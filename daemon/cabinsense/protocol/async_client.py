@@ -32,6 +32,7 @@ class StartOptions(WindowOptions, total=False):
     id: WindowId | None
     early: bool
     channel: int | None
+    reference_channel: int | None
 
 
 class AsyncClient:

@@ -37,6 +37,7 @@ class Start(StartOrStop, WindowSettings):
     id: Annotated[str, Field(max_length=1024)] | StrictInt | None = None
     early: bool = Field(default=False, description="Send `event` as soon as an event is certain.")
     channel: int | None = Field(default=None, ge=0, description="Counted from 0.")
+    reference_channel: int | None = Field(default=None, ge=0, description="Carries what the loudspeakers play.")
 
 
 class WindowStart(Start):

@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 from pydantic import Field, ValidationError
 
 from cabinsense.errors import SettingsError, describe
+from cabinsense.pipeline.channels import check_reference
 from cabinsense.result import Seconds
 from cabinsense.settings import DecisionSettings, Settings
 
@@ -25,6 +26,7 @@ class MicrophoneSettings(Settings):
     rate: int | None = Field(default=None, ge=8_000, le=384_000)
     channels: int | None = Field(default=None, ge=1, le=64)
     channel: int = Field(default=0, ge=0, le=63)
+    reference_channel: int | None = Field(default=None, ge=0, le=63, description="Carries what the loudspeakers play.")
     pre_roll: Seconds = Field(default=0, ge=0, le=5)
 
 
@@ -39,7 +41,9 @@ class Config(DecisionSettings):
         """A copy in which the command line's options replace the file's. Options that are None were not given."""
         given = {name: value for name, value in options.items() if value is not None}
         microphone = {name: given.pop(name) for name in MicrophoneSettings.model_fields if name in given}
-        return self.model_copy(update={**given, "microphone": self.microphone.model_copy(update=microphone)})
+        settings = self.microphone.model_copy(update=microphone)
+        check_reference(settings.channel, settings.reference_channel)
+        return self.model_copy(update={**given, "microphone": settings})
 
 
 def read_toml(path: Path, kind: type[SomeSettings]) -> SomeSettings:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cabinsense.bundle.manifest import RATE
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, CabinsenseError, SettingsError
-from cabinsense.pipeline.channels import check_channels
+from cabinsense.pipeline.channels import check_channels, highest_channel
 from cabinsense.protocol.messages import AudioChunk, AudioStart, Notice, Start, WindowStart
 from cabinsense.result import Result, Seconds, Span, Status
 from cabinsense.service.microphone.device import Block, Microphone
@@ -25,6 +25,7 @@ _LAST_AUDIO_SECONDS = 0.6  # how long a release waits for the device
 _SHORTFALL_SECONDS = 0.25  # more than buffering explains
 _PAUSE_LEAD_SECONDS = 0.06  # timestamps err early, which would let a prompt's first sound in
 _UPLOAD_GRACE_SECONDS = 1.0
+_CHANNEL_KEYS = ("channel", "reference_channel")
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,9 @@ class SessionContext:
 class Session:
     stop_type: str
 
-    def __init__(
-        self, context: SessionContext, start: Start, rate: int, channel: int | None, lifetime: Seconds
-    ) -> None:
+    def __init__(self, context: SessionContext, start: Start, rate: int, lifetime: Seconds) -> None:
         self._context = context
         self._start = start
-        self._channel = channel
         self._open_window(rate)
         self._announced: set[str] = set()
         self._next_look = LOOK_SECONDS
@@ -66,8 +64,8 @@ class Session:
 
     def _open_window(self, rate: int) -> None:
         self._rate = rate
-        options = self._start.model_dump(include={"id", *WindowSettings.model_fields}, exclude_defaults=True)
-        self.window = self._context.detector.window(rate, channel=self._channel, **options)
+        keys = {"id", *_CHANNEL_KEYS, *WindowSettings.model_fields}
+        self.window = self._context.detector.window(rate, **self._start.model_dump(include=keys, exclude_defaults=True))
 
     def _time_out(self) -> None:
         self.window.flag("timed_out")
@@ -101,8 +99,8 @@ class UploadSession(Session):
     stop_type = "audio-stop"
 
     def __init__(self, context: SessionContext, start: AudioStart) -> None:
-        check_channels(start.channels, start.channel)
-        super().__init__(context, start, start.rate, start.channel, context.max_window + _UPLOAD_GRACE_SECONDS)
+        check_channels(start.channels, highest_channel(start.channel, start.reference_channel))
+        super().__init__(context, start, start.rate, context.max_window + _UPLOAD_GRACE_SECONDS)
         self._channels = start.channels
         self._frame_bytes = start.width * start.channels
         self._bytes_left = round(context.max_window * start.rate) * self._frame_bytes
@@ -134,8 +132,9 @@ class MicrophoneSession(Session):
     stop_type = "window-stop"
 
     def __init__(self, context: SessionContext, start: WindowStart, microphone: Microphone, arrived: float) -> None:
-        channel = microphone.settings.channel if start.channel is None else start.channel
-        super().__init__(context, start, RATE, channel, context.max_window)  # the first block brings the true rate
+        defaults = {key: getattr(microphone.settings, key) for key in _CHANNEL_KEYS if getattr(start, key) is None}
+        start = start.model_copy(update=defaults)
+        super().__init__(context, start, RATE, context.max_window)  # the first block brings the true rate
         self._microphone = microphone
         # The configured pre-roll is taken as far as there is any. What the client itself asks for must be there.
         self._needed_from = arrived - start.age - (start.pre_roll or 0)

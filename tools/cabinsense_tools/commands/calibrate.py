@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli.commands import channel_option, json_option, model_option
+from cabinsense.cli.commands import channel_option, json_option, model_option, reference_option
 from cabinsense_tools.files.options import InputOptions, input_options
 
 
@@ -13,6 +13,7 @@ from cabinsense_tools.files.options import InputOptions, input_options
 @model_option
 @input_options
 @channel_option
+@reference_option
 @json_option
 def calibrate(
     inputs: tuple[Path, ...],
@@ -21,6 +22,7 @@ def calibrate(
     add: tuple[str, ...],
     model: str | None,
     channel: int | None,
+    reference_channel: int | None,
     as_json: bool,
 ) -> None:
     """Fit a bundle to your car, from a few hundred labelled windows."""
@@ -47,7 +49,8 @@ def calibrate(
         labelled = [entry for entry in entries if entry.events]
         if len(labelled) < len(entries):
             click.echo(f"warning: {len(entries) - len(labelled)} unlabelled windows are left out", err=True)
-        windows = scored_dataset(detector, faults.report_errors(answered(detector, labelled, channel)))
+        scored = answered(detector, labelled, channel, reference_channel)
+        windows = scored_dataset(detector, faults.report_errors(scored))
         adapted = adapt(detector.bundle, windows, out.resolve().name, new_events)
         origin = (
             f"`{detector.name}`, whose card credits its data, fitted to {len(labelled)} windows ({adapted.method})."

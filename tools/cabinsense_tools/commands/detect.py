@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli.commands import channel_option, config_option, json_option, model_option
+from cabinsense.cli.commands import channel_option, config_option, json_option, model_option, reference_option
 from cabinsense_tools.files.options import InputOptions, RawFormat, raw_option
 
 
@@ -11,6 +11,7 @@ from cabinsense_tools.files.options import InputOptions, RawFormat, raw_option
 @raw_option
 @model_option
 @channel_option
+@reference_option
 @config_option
 @json_option
 def detect(
@@ -18,6 +19,7 @@ def detect(
     raw: RawFormat | None,
     model: str | None,
     channel: int | None,
+    reference_channel: int | None,
     config_path: Path | None,
     as_json: bool,
 ) -> None:
@@ -31,7 +33,8 @@ def detect(
 
     if files.count("-") > 1:
         raise click.UsageError("the standard input can be read only once")
-    config = read_config(config_path).overridden(model=model, channel=channel)
+    config = read_config(config_path).overridden(model=model, channel=channel, reference_channel=reference_channel)
+    channels = config.microphone.channel, config.microphone.reference_channel
     detector = Detector.load(config.model, config)
     table = ResultTable([target.name for target in detector.targets], max(map(len, files)))
     if not as_json:
@@ -39,5 +42,5 @@ def detect(
     with Faults() as faults:
         for file in files:
             entry = Entry(Path(), file, raw=InputOptions(raw=raw).raw_format_of(Path(file)))
-            for scored in faults.report_errors(score_entries(detector, [entry], config.microphone.channel)):
+            for scored in faults.report_errors(score_entries(detector, [entry], *channels)):
                 click.echo(scored.result.model_dump_json() if as_json else table.row(file, scored.result))

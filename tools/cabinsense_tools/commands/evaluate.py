@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli.commands import channel_option, config_option
+from cabinsense.cli.commands import channel_option, config_option, reference_option
 from cabinsense_tools.evaluation.options import REPORT, SUMMARY, evaluation_options, show_results, unique_names
 from cabinsense_tools.files.options import InputOptions, input_options
 
@@ -12,6 +12,7 @@ from cabinsense_tools.files.options import InputOptions, input_options
 @click.option("--model", "models", multiple=True, metavar="M", help="A bundle; repeat it to compare several.")
 @input_options
 @channel_option
+@reference_option
 @config_option
 @evaluation_options
 def evaluate(
@@ -19,6 +20,7 @@ def evaluate(
     reading: InputOptions,
     models: tuple[str, ...],
     channel: int | None,
+    reference_channel: int | None,
     config_path: Path | None,
     by: tuple[str, ...],
     out: Path | None,
@@ -39,8 +41,8 @@ def evaluate(
     from cabinsense_tools.files.segments import answered
 
     point = OperatingPoint(**costs)
-    config = read_config(config_path).overridden(channel=channel)
-    channel = config.microphone.channel
+    config = read_config(config_path).overridden(channel=channel, reference_channel=reference_channel)
+    channel, reference_channel = config.microphone.channel, config.microphone.reference_channel
     detectors = [Detector.load(model, config) for model in models or [config.model]]
     names = unique_names([detector.name for detector in detectors])
     trial_files = [out / (re.sub(r"[^\w.-]", "_", name) + ".trials") for name in names] if out else []
@@ -54,7 +56,7 @@ def evaluate(
             raise CabinsenseError("no window has true events; to write trials for a blind submission, give --out")
         systems = []
         for name, detector in zip(names, detectors, strict=True):
-            windows = faults.report_errors(answered(detector, entries, channel))
+            windows = faults.report_errors(answered(detector, entries, channel, reference_channel))
             systems.append(bundle_trials(name, detector, windows, point))
         for path, trials in zip(trial_files, systems, strict=False):
             write_text(path, "".join(trials.lines()), failed=lambda: faults.count)

@@ -2,7 +2,14 @@ from pathlib import Path
 
 import click
 
-from cabinsense.cli.commands import channel_option, config_option, json_option, model_option, socket_option
+from cabinsense.cli.commands import (
+    channel_option,
+    config_option,
+    json_option,
+    model_option,
+    reference_option,
+    socket_option,
+)
 from cabinsense_tools.files.options import input_options
 
 
@@ -11,6 +18,7 @@ from cabinsense_tools.files.options import input_options
 @input_options
 @model_option
 @channel_option
+@reference_option
 @config_option
 @click.option("--format", "form", type=click.Choice(["table", "json", "csv", "audacity"]), default="table")
 @json_option

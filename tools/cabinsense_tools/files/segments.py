@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError
 from cabinsense.kernels.arrays import Samples
+from cabinsense.pipeline.channels import highest_channel
 from cabinsense.result import Result
 from cabinsense.window import Window
 from cabinsense_tools.files.audio import Recording
@@ -140,8 +141,8 @@ def cut_entries(entries: Iterable[Entry], channel: int | None, open_sink: OpenSi
             yield error
 
 
-def window_opener(detector: Detector, channel: int | None) -> OpenSink[Window]:
-    return lambda entry, rate: detector.window(rate, channel=channel, id=entry.id)
+def window_opener(detector: Detector, channel: int | None, reference_channel: int | None) -> OpenSink[Window]:
+    return lambda entry, rate: detector.window(rate, channel=channel, reference_channel=reference_channel, id=entry.id)
 
 
 def score_cuts(cuts: Cuts[Window]) -> Iterator[Scored | AudioError]:
@@ -156,8 +157,11 @@ def score_cuts(cuts: Cuts[Window]) -> Iterator[Scored | AudioError]:
             yield _named(entry, error)
 
 
-def score_entries(detector: Detector, entries: Iterable[Entry], channel: int | None) -> Iterator[Scored | AudioError]:
-    return score_cuts(cut_entries(entries, channel, window_opener(detector, channel)))
+def score_entries(
+    detector: Detector, entries: Iterable[Entry], channel: int | None, reference_channel: int | None = None
+) -> Iterator[Scored | AudioError]:
+    open_window = window_opener(detector, channel, reference_channel)
+    return score_cuts(cut_entries(entries, highest_channel(channel, reference_channel), open_window))
 
 
 def recordings(entries: Iterable[Entry], channel: int | None) -> Iterator[tuple[Entry, Samples]]:
@@ -173,9 +177,11 @@ def recordings(entries: Iterable[Entry], channel: int | None) -> Iterator[tuple[
             raise _named(cut[0], error) from error
 
 
-def answered(detector: Detector, entries: list[Entry], channel: int | None) -> Iterator[Scored | AudioError]:
+def answered(
+    detector: Detector, entries: list[Entry], channel: int | None, reference_channel: int | None = None
+) -> Iterator[Scored | AudioError]:
     """As `score_entries`, for work that needs scores: a window without an answer is a fault."""
-    for scored in progress(score_entries(detector, entries, channel), "scoring", len(entries)):
+    for scored in progress(score_entries(detector, entries, channel, reference_channel), "scoring", len(entries)):
         if isinstance(scored, Scored) and scored.result.status != "ok":
             yield _named(scored.entry, AudioError(f"no answer: {scored.result.status}"))
         else:

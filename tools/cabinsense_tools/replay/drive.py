@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, CabinsenseError
+from cabinsense.pipeline.channels import highest_channel
 from cabinsense.protocol.client import Client
 from cabinsense.result import Result
 from cabinsense.service.config import Config
@@ -35,7 +36,7 @@ _REAL_TIME_CHUNK_SECONDS = 0.02
 class Job:
     drive: Path
     log: InputOptions
-    config: Config  # its model, decisions and channel apply
+    config: Config  # its model, decisions and channels apply
     car_timing: bool = False  # and with this, its pre-roll and window limit too
     merge: bool = True
     socket: Path | None = None
@@ -44,6 +45,14 @@ class Job:
     @property
     def channel(self) -> int | None:
         return self.config.microphone.channel
+
+    @property
+    def reference_channel(self) -> int | None:
+        return self.config.microphone.reference_channel
+
+    @property
+    def highest_channel(self) -> int:
+        return highest_channel(self.channel, self.reference_channel)
 
     @property
     def detector(self) -> Detector:
@@ -99,13 +108,13 @@ def _results(job: Job, entries: list[Entry] | None) -> Iterator[Replayed | Cabin
 
     def cuts(open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
         if entries is not None:
-            return cut_entries(entries, job.channel, open_sink)
+            return cut_entries(entries, job.highest_channel, open_sink)
         drive = Entry(Path(), str(job.drive), raw=job.log.raw_format_of(job.drive))
-        return sliding_cuts(drive, job.channel, open_sink)
+        return sliding_cuts(drive, job.highest_channel, open_sink)
 
     try:
         if not job.socket:
-            for scored in score_cuts(cuts(window_opener(job.detector, job.channel))):
+            for scored in score_cuts(cuts(window_opener(job.detector, job.channel, job.reference_channel))):
                 yield scored if isinstance(scored, AudioError) else (scored.entry, scored.result)
             return
         for cut in cuts(lambda entry, rate: _Upload(job, entry, rate)):
@@ -124,7 +133,10 @@ class _Upload:
 
     def _begin(self, channels: int) -> float:
         if self._due is None:
-            self._client.start_audio(self._rate, channels, id=self._id, channel=self._job.channel)
+            job = self._job
+            self._client.start_audio(
+                self._rate, channels, id=self._id, channel=job.channel, reference_channel=job.reference_channel
+            )
             self._due = time.monotonic()
         return self._due
 
@@ -139,5 +151,5 @@ class _Upload:
 
     def finish(self) -> Result:
         with self._client:
-            self._begin((self._job.channel or 0) + 1)
+            self._begin(self._job.highest_channel + 1)
             return self._client.stop()

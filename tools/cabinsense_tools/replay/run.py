@@ -33,6 +33,7 @@ class Request:
     reading: InputOptions
     model: str | None
     channel: int | None
+    reference_channel: int | None
     config_path: Path | None
     form: str
     out: Path | None
@@ -80,7 +81,9 @@ def run(request: Request) -> None:
     if request.report:
         from cabinsense_tools.replay.report import write_report  # a missing extra should show before the work
 
-    config = read_config(request.config_path).overridden(model=request.model, channel=request.channel)
+    config = read_config(request.config_path).overridden(
+        model=request.model, channel=request.channel, reference_channel=request.reference_channel
+    )
     job = Job(
         drive=Path(),
         log=replace(request.reading, verdict=request.recognised),

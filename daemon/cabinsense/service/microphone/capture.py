@@ -78,7 +78,7 @@ def _is_busy(name: str) -> bool:
 
 def _open(sd: Any, settings: dict[str, Any]) -> Any:
     device = _find_device(sd, settings["device"], settings["in_use"])
-    channel = settings["channel"]
+    channel = max(settings["channel"], settings["reference_channel"] or 0)
     channels = settings["channels"] or device["max_input_channels"]
     if channels >= _ANY_CHANNELS and not settings["channels"]:
         channels = max(2, channel + 1)  # asked for one channel, a plugin would average a stereo card's two

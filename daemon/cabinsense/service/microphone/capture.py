@@ -13,8 +13,6 @@ import sys
 import time
 from typing import Any
 
-from cabinsense.protocol.framing import encode
-
 OPEN, CLOSE, FLUSH = b"o", b"c", b"f"
 
 READ_SECONDS = 0.04
@@ -35,7 +33,9 @@ class DeviceBusy(Exception):
 
 
 def _send(kind: str, data: object = None, payload: bytes = b"") -> None:
-    sys.stdout.buffer.write(encode(kind, data, payload))
+    # Not `framing.encode`: importing its JSON library would cost this process 6 MB.
+    header = {"type": kind, "data": data or {}, "payload_length": len(payload)}
+    sys.stdout.buffer.write(json.dumps(header).encode() + b"\n" + payload)
     sys.stdout.buffer.flush()
 
 

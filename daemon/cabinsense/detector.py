@@ -66,7 +66,8 @@ class Detector:
                 settings = WindowSettings.model_validate(given)
             except ValidationError as error:
                 raise SettingsError(describe(error)) from error
-            policy = policy.changed(settings, settings.playback if reference_channel is None else None)
+            playback = settings.playback if reference_channel is None else None
+            policy = policy.changed(settings, playback, settings.has_command)
         return Window(self.model, policy, rate, channel, reference_channel, id)
 
     def detect(

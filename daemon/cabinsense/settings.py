@@ -73,6 +73,7 @@ class DecisionSettings(CommonSettings):
 
 class WindowSettings(CommonSettings):
     playback: Playback | None = Field(default=None, description="What the car's own loudspeakers are playing.")
+    has_command: bool = Field(default=True, description="False for audio in which no command is expected.")
 
 
 class WindowOptions(TypedDict, total=False):
@@ -82,3 +83,4 @@ class WindowOptions(TypedDict, total=False):
     causes: Mapping[str, CauseSettings | Mapping[str, Any]] | None
     language: str | None
     playback: Playback | None
+    has_command: bool

@@ -133,6 +133,12 @@ def test_a_pause_moves_the_commands_times_but_not_its_levels(cabin, command):
     assert after_a_pause((5, 6)).snr_db == cabin.detect(command, speech=(1, 2)).command.snr_db
 
 
+def test_audio_with_no_command_is_not_blamed_for_lacking_one(cabin, command):
+    ringing = np.tile(command[-RATE // 2 :], 6) + bell_phone(np.random.default_rng(1))[: 3 * RATE] / 4
+    assert cabin.detect(ringing).causes == ["no_speech"]
+    assert cabin.detect(ringing, has_command=False).causes == ["phone"]
+
+
 def test_a_bundle_that_cannot_measure_blames_what_it_detects(phone):
     result = Detector.load("cabin-0.2").detect(phone)
     assert (result.causes, result.command, result.events["phone"].level_db) == (["phone"], None, None)

@@ -24,37 +24,55 @@ def answer(
     """`early_margin` is None once the window has ended."""
     detected = policy.detected(scores, early_margin or 0.0)
     spans = {event: [timeline.as_received(span) for span in _spans(streams, event, timeline)] for event in detected}
+    # The car's own sound is no event, whatever it sounds like.
+    events = _events(policy, scores, {event: spans[event] for event in spans if event != policy.played_event}, speech)
     outside = {event for event in detected if _overlaps(spans[event], speech) is False}
-    played = policy.played_event
-    spans = {event: spans[event] for event in detected if event != played}  # the car's own sound is no event
-    events = _events(policy, scores, spans, speech)
     meter, command = next((stream.meter for stream in streams if stream.meter), None), None
-    if meter is None:  # a model that measures nothing can only blame what it detects
-        blamed = [PLAYBACK if event == played else event for event in detected if event not in outside]
-        if playback and level_over(*playback.powers((0, timeline.heard))) >= policy.causes[PLAYBACK].min_level_db:
-            blamed.insert(0, PLAYBACK)
-        causes = [cause for cause in blamed if policy.causes[cause].enabled]
+    if meter is None or not policy.has_command:
+        causes = _unmeasured_causes([event for event in detected if event not in outside], playback, timeline, policy)
     else:
         measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
         levels = sound_levels(measured, meter.settings, detected)
-        heard = {PLAYBACK if name == played else name: levels[name] for name in levels if name not in outside}
+        heard = {policy.cause_of(sound): level for sound, level in levels.items() if sound not in outside}
         if playback and measured.span:
             heard = with_playback(heard, level_over(playback.powers(measured.span)[0], measured.powers[DRIVER]))
-        causes = rank_causes(measured, heard, policy.causes)
-        if played == "talking" and PLAYBACK in causes:  # the voice at the window's edge may well be the car's
-            causes = [cause for cause in causes if cause not in (CUT_START, CUT_END)]
-        if early_margin is not None:  # the driver may yet begin, or finish
-            causes = [cause for cause in causes if cause not in (NO_SPEECH, CUT_END)]
+        causes = _without_doubtful(rank_causes(measured, heard, policy.causes), policy, early_margin is not None)
         if measured.span:
-            start, end = speech or timeline.as_received(measured.span)
-            level_db = round(decibels(measured.powers[DRIVER]), 1)
-            command = {"start": start, "end": end, "level_db": level_db, "snr_db": round(-levels[NOISE], 1)}
-            if PLAYBACK in heard:
-                command["playback_db"] = round(heard[PLAYBACK], 1)
-            for event in spans:
+            command = _command(speech or timeline.as_received(measured.span), measured.powers[DRIVER], heard)
+            for event in set(detected) - {policy.played_event}:
                 events[event]["level_db"] = round(levels[event], 1)
-    wording = {"explanation": policy.explanation(causes), "advice": policy.causes[causes[0]].advice if causes else None}
+    advice = policy.causes[causes[0]].advice if causes else None
+    wording = {"explanation": policy.explanation(causes), "advice": advice}
     return {"events": events, "command": command, "causes": causes, **wording}
+
+
+def _unmeasured_causes(
+    events: list[str], playback: PlaybackMeter | None, timeline: Timeline, policy: Policy
+) -> list[str]:
+    """With no driver's level to compare them with, all events are blamed."""
+    causes = [policy.cause_of(event) for event in events]
+    if playback and level_over(*playback.powers((0, timeline.heard))) >= policy.causes[PLAYBACK].min_level_db:
+        causes.insert(0, PLAYBACK)
+    return [cause for cause in causes if policy.causes[cause].enabled]
+
+
+def _without_doubtful(causes: list[str], policy: Policy, is_early: bool) -> list[str]:
+    doubtful = {NO_SPEECH, CUT_END} if is_early else set()  # the driver may yet begin, or finish
+    if policy.played_event == "talking" and PLAYBACK in causes:  # the voice at the window's edge may be the car's
+        doubtful |= {CUT_START, CUT_END}
+    return [cause for cause in causes if cause not in doubtful]
+
+
+def _command(span: Span, power: float, levels: dict[str, float]) -> Fields:
+    command = {
+        "start": span[0],
+        "end": span[1],
+        "level_db": round(decibels(power), 1),
+        "snr_db": round(-levels[NOISE], 1),
+    }
+    if PLAYBACK in levels:
+        command["playback_db"] = round(levels[PLAYBACK], 1)
+    return command
 
 
 def _spans(streams: list[BranchStream], event: str, timeline: Timeline) -> list[Span]:

@@ -25,6 +25,7 @@ class Policy:
     cause_changes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     language: Language = field(default_factory=lambda: _ENGLISH)
     played_event: str | None = None  # what the car's own loudspeakers sound like
+    has_command: bool = True
 
     @cached_property
     def causes(self) -> dict[str, Cause]:
@@ -43,7 +44,7 @@ class Policy:
             causes[name] = replace(cause, **{**wording, **self.cause_changes.get(name, {})})
         return causes
 
-    def changed(self, settings: CommonSettings, playback: Playback | None = None) -> Self:
+    def changed(self, settings: CommonSettings, playback: Playback | None = None, has_command: bool = True) -> Self:
         targets = {target.name: target for target in self.targets}
         events = [name for name in targets if name != NO_EVENT]
         cause_changes = dict(self.cause_changes)
@@ -61,6 +62,7 @@ class Policy:
             targets=list(targets.values()),
             cause_changes=cause_changes,
             language=self.language if settings.language is None else find_language(settings.language),
+            has_command=has_command,
             played_event=played_event if played_event in events else None,
         )
 
@@ -83,6 +85,9 @@ class Policy:
         else:
             winners = [target for lead, target in leads if lead > margin]
         return [target.name for target in winners if target.name != NO_EVENT]
+
+    def cause_of(self, sound: str) -> str:
+        return PLAYBACK if sound == self.played_event else sound
 
     def explanation(self, causes: list[str]) -> str | None:
         join = self.language.joiners.join if self.conjunction is None else self.conjunction.join

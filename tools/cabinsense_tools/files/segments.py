@@ -4,14 +4,16 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar, Unpack
 
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError
 from cabinsense.kernels.arrays import Samples
 from cabinsense.pipeline.channels import highest_channel
 from cabinsense.result import Result
+from cabinsense.settings import WindowOptions
 from cabinsense.window import Window
 from cabinsense_tools.files.audio import Recording
 from cabinsense_tools.files.decoding import Block, Decoder, Gap, Piece, open_audio
@@ -141,8 +143,11 @@ def cut_entries(entries: Iterable[Entry], channel: int | None, open_sink: OpenSi
             yield error
 
 
-def window_opener(detector: Detector, channel: int | None, reference_channel: int | None) -> OpenSink[Window]:
-    return lambda entry, rate: detector.window(rate, channel=channel, reference_channel=reference_channel, id=entry.id)
+def window_opener(
+    detector: Detector, channel: int | None, reference_channel: int | None, **options: Unpack[WindowOptions]
+) -> OpenSink[Window]:
+    open_window = partial(detector.window, channel=channel, reference_channel=reference_channel, **options)
+    return lambda entry, rate: open_window(rate, id=entry.id)
 
 
 def score_cuts(cuts: Cuts[Window]) -> Iterator[Scored | AudioError]:

@@ -12,6 +12,7 @@ from cabinsense.pipeline.channels import highest_channel
 from cabinsense.protocol.client import Client
 from cabinsense.result import Result
 from cabinsense.service.config import Config
+from cabinsense.settings import WindowOptions
 from cabinsense_tools.files.audio import to_pcm
 from cabinsense_tools.files.decoding import Block
 from cabinsense_tools.files.drives import find_log
@@ -105,6 +106,7 @@ def _as_the_car_hears(entry: Entry, config: Config) -> Entry:
 
 def _results(job: Job, entries: list[Entry] | None) -> Iterator[Replayed | CabinsenseError]:
     """Without `entries`, windows slide over the whole drive."""
+    options: WindowOptions = {"has_command": False} if entries is None else {}
 
     def cuts(open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
         if entries is not None:
@@ -114,10 +116,10 @@ def _results(job: Job, entries: list[Entry] | None) -> Iterator[Replayed | Cabin
 
     try:
         if not job.socket:
-            for scored in score_cuts(cuts(window_opener(job.detector, job.channel, job.reference_channel))):
+            for scored in score_cuts(cuts(window_opener(job.detector, job.channel, job.reference_channel, **options))):
                 yield scored if isinstance(scored, AudioError) else (scored.entry, scored.result)
             return
-        for cut in cuts(lambda entry, rate: _Upload(job, entry, rate)):
+        for cut in cuts(lambda entry, rate: _Upload(job, entry, rate, options)):
             yield cut if isinstance(cut, AudioError) else (cut[0], cut[0].placed(cut[1].finish()))
     except AudioError as error:
         yield error  # as an item, so that the findings before it are still merged and shown
@@ -126,8 +128,8 @@ def _results(job: Job, entries: list[Entry] | None) -> Iterator[Replayed | Cabin
 class _Upload:
     """One window on a connection of its own, since windows may overlap."""
 
-    def __init__(self, job: Job, entry: Entry, rate: int) -> None:
-        self._job, self._id, self._rate = job, entry.id, rate
+    def __init__(self, job: Job, entry: Entry, rate: int, options: WindowOptions) -> None:
+        self._job, self._id, self._rate, self._options = job, entry.id, rate, options
         self._client = Client(job.socket)
         self._due: float | None = None
 
@@ -135,7 +137,12 @@ class _Upload:
         if self._due is None:
             job = self._job
             self._client.start_audio(
-                self._rate, channels, id=self._id, channel=job.channel, reference_channel=job.reference_channel
+                self._rate,
+                channels,
+                id=self._id,
+                channel=job.channel,
+                reference_channel=job.reference_channel,
+                **self._options,
             )
             self._due = time.monotonic()
         return self._due

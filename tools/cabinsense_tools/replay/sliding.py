@@ -92,9 +92,7 @@ def _join(run: list[Replayed]) -> Replayed:
     events = {}
     for name, first in results[0].events.items():
         shifts = (((result.start or 0) - start, result.events[name].spans) for result in results)
-        levels = [level for result in results if (level := result.events[name].level_db) is not None]
         events[name] = EventResult(
-            level_db=max(levels, default=None),
             detected=first.detected,
             score=(min if name == NO_EVENT else max)(result.events[name].score for result in results),
             spans=_union((shift + a, shift + b) for shift, spans in shifts for a, b in spans),

@@ -38,12 +38,15 @@ from cabinsense import Client, Detector
 model, socket, *paths = sys.argv[1:]
 detector, gaps = Detector.load(model), []
 with Client(socket, timeout=300) as client:
-    for path, rate in itertools.product(paths, (16_000, 22_050)):
-        samples = soundfile.read(path, dtype="int16")[0]
-        client.start_audio(rate)
+    for path, (rate, reference) in itertools.product(paths, ((16_000, None), (22_050, None), (16_000, 1))):
+        own = soundfile.read(path, dtype="int16")[0]
+        played = own[::-1]
+        samples = np.stack([own // 2 + np.roll(played, 800) // 2 if reference else own, played], axis=1)
+        client.start_audio(rate, 2, reference_channel=reference)
         for chunk in np.array_split(samples, 200):
             client.send(chunk)
-        pairs = zip(client.stop().events.values(), detector.detect(samples, rate).events.values(), strict=True)
+        expected = detector.detect(samples, rate, reference_channel=reference)
+        pairs = zip(client.stop().events.values(), expected.events.values(), strict=True)
         gaps += [abs(arm.score - here.score) for arm, here in pairs]
 print(f"{model}: {len(gaps)} scores, the largest difference is {np.max(gaps):.1e}")
 sys.exit(0 if np.max(gaps) < 1e-2 else 1)

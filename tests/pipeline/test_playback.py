@@ -66,6 +66,12 @@ def test_nothing_is_added_once_the_volume_is_turned_to_zero():
     assert decibels(removed(echo + noise, reference)[-30_000:]) < decibels(noise) + 2
 
 
+def test_an_echo_is_removed_once_the_volume_is_turned_up():
+    reference, echo = loudspeakers(5 * RATE)
+    echo[: 2 * RATE] = 0
+    assert decibels(removed(echo + hiss(len(echo)), reference)) < decibels(echo) - 15
+
+
 @pytest.mark.parametrize("length", [0, 1, 6000, 6656, 6657, 7680, 14_848, 14_849, 40_000])
 def test_an_empty_reference_leaves_every_sample_as_it_was(length):
     microphone = hiss(length) * 300

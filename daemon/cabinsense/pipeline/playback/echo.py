@@ -11,7 +11,18 @@ from cabinsense.kernels.arrays import Floats, Frames, Samples
 from cabinsense.kernels.echo import Spectra, apply_filter, fit_filter
 from cabinsense.kernels.lanes import LANES
 from cabinsense.pipeline.playback.delay import MAX_LAG, LagFinder
-from cabinsense.pipeline.playback.spectra import BINS, FRAME, HOP, TINY, band_mean, blurred, inner, shift_in, smoothed
+from cabinsense.pipeline.playback.spectra import (
+    BINS,
+    FRAME,
+    HOP,
+    TINY,
+    band_mean,
+    blurred,
+    inner,
+    level_powers,
+    shift_in,
+    smoothed,
+)
 
 BLOCK = 32  # frames between fits: 0.512 s
 OPEN = 2 * BLOCK  # the newest frames, whose echo and weights are still revised
@@ -25,6 +36,7 @@ _EDGE = FRAME // HOP - 1  # frames that straddle a given moment
 _CHANCE_FIT = 6.0  # the weighted power that a bin's filter explains, at most, when there is no echo
 _INERTIA = 30.0  # how much weighted power it takes to move the volume or the distortion half way
 _MAX_VOLUME = 4.0
+_AUDIBLE_SHARE = 0.03  # of all that is heard; after a fainter echo, the fit starts afresh
 _UNDISTORTED = np.array([1, 0, 0, 0], np.float32)
 
 
@@ -53,6 +65,8 @@ class EchoModel:
 
     def add(self, microphone: Spectra, terms: Floats, last: bool) -> None:
         """Take a BLOCK of the microphone, and of each of the reference's `distortion_terms`."""
+        echo_energy, heard_energy = (level_powers(spectra).sum() for spectra in (self.echo, self.microphone))
+        was_audible = echo_energy > _AUDIBLE_SHARE * heard_energy
         self.frames_seen += BLOCK
         shift_in(self.microphone, microphone)
         for history, term in zip(self._terms, terms, strict=True):
@@ -62,12 +76,12 @@ class EchoModel:
         shift_in(self._volume, np.ones_like(self._volume[:BLOCK]))
         if not self._terms[0, -OPEN - MAX_LAG - _TAPS :].any():
             return
-        if self._filter.any():
+        if was_audible:
             self._predict()  # so that the new frames get weights
         else:  # the volume may just have been turned up, and earlier frames would outvote these
             self._weights[:], self._weighted_power[:], self._target[:], self._volume[:-BLOCK] = 0, 0, 0, 0
         self.lag = max(EARLY_TAPS, self._lag_finder.add(microphone, self._terms[0]))
-        for _ in range(2 if last or not self._filter.any() else 1):
+        for _ in range(2 if last or not was_audible else 1):
             self._fit_filter()
             if not self._filter.any():
                 self.echo[:], self._volume[:] = 0, 1

@@ -9,13 +9,12 @@ from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Frames, Samples
 from cabinsense.kernels.echo import Spectra
 from cabinsense.pipeline.playback.echo import BLOCK, EARLY_TAPS, EchoModel, distortion_terms
-from cabinsense.pipeline.playback.spectra import FRAME, HOP, OVERLAP, analyse, inner, synthesise
+from cabinsense.pipeline.playback.spectra import HOP, OVERLAP, analyse, level_powers, synthesise
 from cabinsense.pipeline.playback.suppression import Suppressor
 from cabinsense.result import Span
 
 _STEP = BLOCK * HOP
 _PADDING = OVERLAP + EARLY_TAPS * HOP  # before the microphone's first sample, so that its early taps have a reference
-_FIRST_BIN = 300 * FRAME // RATE  # levels leave out the rumble, as the encoder's do
 _MAX_ROWS = 4096  # a minute of frames; in a longer window, each row holds several
 
 
@@ -85,7 +84,7 @@ class PlaybackRemover:
             self._emit(self._model.echo[ready], self._suppressor.remainder(self._model)[ready], last)
 
     def _emit(self, echo: Spectra, remainder: Spectra, last: bool) -> None:
-        self.meter.add(np.stack([inner(part, part)[:, _FIRST_BIN:].sum(axis=1) for part in (echo, remainder)], axis=1))
+        self.meter.add(np.stack([level_powers(echo), level_powers(remainder)], axis=1))
         samples, self._tail = synthesise(remainder, self._tail)
         start, self._position = self._position, self._position + len(samples)
         self._deliver(samples[max(0, -start) : max(0, self._received - start)], last)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Floats, Frames, Samples
 from cabinsense.kernels.echo import Spectra
 
@@ -44,6 +45,11 @@ def as_complex(spectra: Spectra) -> NDArray[np.complex64]:
 def inner(a: Spectra, b: Spectra) -> Frames:
     """The real part of a times the conjugate of b; so `inner(a, a)` is the power."""
     return np.asarray(a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1])
+
+
+def level_powers(spectra: Spectra) -> Floats:
+    """Each frame's mean square above 300 Hz. Levels leave out the rumble, as the encoder's do."""
+    return np.asarray(inner(spectra, spectra)[:, 300 * FRAME // RATE :].sum(axis=1))
 
 
 def smoothed(values: Floats) -> Floats:

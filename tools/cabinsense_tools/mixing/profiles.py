@@ -23,7 +23,8 @@ class Profile:
     faint_event: float = 0
     unnamed_sound: float = 0.25
     start_beep: float = 0
-    car_sounds: Mapping[str, float] = field(default_factory=dict)  # synthetic pools that join the road noise
+    # Synthetic pools that join the road noise: each one's chance, and its highest level over the road's in dB.
+    car_sounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     variation: float = 0  # of each change to a recording: its tempo, its bandwidth, a splice and so on
     effects: float = 0  # an echo, a hall or vibrato on a lasting event
@@ -41,14 +42,14 @@ _WIDE = Profile(
     event_counts={0: 0.27, 1: 0.58, 2: 0.14, 3: 0.01},
     snr_ranges_db={(4, 26): 0.82, (20, 45): 0.07, (-14, 4): 0.11},
     long_hold=0.6,
-    silent_driver=0.06,
+    silent_driver=0.08,
     cut_command=0.06,
     excited_voice=0.18,
     brief_event=0.17,
     faint_event=0.05,
     unnamed_sound=0.25,
     start_beep=0.08,
-    car_sounds={"whine": 0.35, "wipers": 0.2, "wind": 0.1, "rain": 0.15, "indicator": 0.05},
+    car_sounds={"whine": (0.35, 6), "wipers": (0.25, 14), "wind": (0.1, 6), "rain": (0.15, 8), "indicator": (0.05, 6)},
     variation=0.2,
     effects=0.15,
     chain_faults=0.06,

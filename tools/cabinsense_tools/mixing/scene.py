@@ -20,7 +20,7 @@ Choice = TypeVar("Choice")
 
 _MOST_UNDER_NOISE_DB = 3  # an event that drowns in the noise would teach only guessing
 _FAINT_LEVELS_DB = (-28, -15)
-_CAR_SOUND_LEVELS_DB = (-16, 6)  # relative to the road noise
+_CAR_SOUND_RANGE_DB = 22
 _RUN_IN = to_samples(0.1)  # so that the cabin already rings with the noise at the first sample
 
 
@@ -134,8 +134,9 @@ class SceneBuilder:
 
     def _add_background(self) -> None:
         rng, length = self._rng, self._scene.length
-        chosen = [name for name, chance in self._profile.car_sounds.items() if rng.random() < chance]
-        over_road_db = rng.uniform(*_CAR_SOUND_LEVELS_DB, len(chosen))
+        sounds = self._profile.car_sounds
+        chosen = [name for name, (chance, _) in sounds.items() if rng.random() < chance]
+        over_road_db = np.array([sounds[name][1] - rng.uniform(0, _CAR_SOUND_RANGE_DB) for name in chosen])
         # The road's level, such that all of them together give the scene's SNR.
         level = -self._scene.snr_db - 10 * np.log10(1 + np.sum(10 ** (over_road_db / 10)))
         for name, over_road in zip(chosen, over_road_db, strict=True):

@@ -6,7 +6,7 @@ from support import clip
 
 from cabinsense import CabinsenseError, DecisionSettings, Detector
 from cabinsense.bundle.manifest import MeasurementSettings
-from cabinsense.pipeline.causes import sound_levels
+from cabinsense.pipeline.causes import GENERAL_CAUSES, rank_causes, sound_levels
 from cabinsense.pipeline.measurement import CommandMeter, Measurement
 from cabinsense_tools.mixing.synthesis.ringing import bell_phone
 from cabinsense_tools.mixing.synthesis.road import road_noise
@@ -41,16 +41,29 @@ def test_the_callers_times_win_and_silence_has_no_command():
     assert metered(200, []).measure(8, None).span is None
 
 
+def test_a_far_fainter_voice_is_not_the_drivers():
+    meter, rows = CommandMeter(SETTINGS, 0.04), np.zeros((50, 3 + len(SOURCES)), np.float32)
+    rows[:, 0], rows[:25, 3], rows[25:, 3] = 1, 1e-3, 1
+    meter.add(rows)
+    assert meter.measure(2, None).span == pytest.approx((1, 2))
+
+
+def test_beside_a_loud_sound_only_a_sure_cut_is_named():
+    measured = Measurement((0, 1), {}, {"cut_start": 0.7, "cut_end": 0.95})
+    assert rank_causes(measured, {"noise": -20}, GENERAL_CAUSES) == ["cut_start", "cut_end"]
+    assert rank_causes(measured, {"noise": -3, "other": 2}, GENERAL_CAUSES) == ["cut_end", "other", "noise"]
+
+
 def test_a_long_window_is_measured_as_well_though_more_coarsely():
     measured = metered(10_000, [slice(1000, 1080)], chunks=333).measure(400, None)
     assert measured.span == pytest.approx((40, 43.2), abs=0.32)
     assert measured.powers["driver"] == pytest.approx(1, abs=0.1)
 
 
-def test_events_that_share_a_source_share_its_energy():
-    powers = {"driver": 1, "noise": 0.01, "other": 0, "tunes": 0.2, "siren": 0}
-    levels = sound_levels(Measurement((0, 1), powers, False, False), SETTINGS, ["music", "phone"])
-    assert levels == pytest.approx({"music": -10, "phone": -10, "noise": -20, "other": -40})
+def test_events_that_share_a_source_share_its_energy_by_their_odds():
+    powers = {"driver": 1, "noise": 0.01, "other": 0, "tunes": 0.11, "siren": 0}
+    levels = sound_levels(Measurement((0, 1), powers, {}), SETTINGS, {"music": 2, "phone": 2 + np.log(10)})
+    assert levels == pytest.approx({"music": -20, "phone": -10, "noise": -20, "other": -40})
 
 
 @pytest.fixture(scope="module")

@@ -32,7 +32,7 @@ def answer(
         causes = _unmeasured_causes([event for event in detected if event not in outside], playback, timeline, policy)
     else:
         measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
-        levels = sound_levels(measured, meter.settings, detected)
+        levels = sound_levels(measured, meter.settings, {event: events[event]["score"] for event in detected})
         heard = {policy.cause_of(sound): level for sound, level in levels.items() if sound not in outside}
         if playback and measured.span:
             heard = with_playback(heard, level_over(playback.powers(measured.span)[0], measured.powers[DRIVER]))

@@ -9,6 +9,11 @@ from cabinsense.pipeline.measurement import Measurement
 from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_SPEECH, NOISE, OTHER, PLAYBACK
 
 _LEVEL_RANGE_DB = 40.0  # an estimate further from the driver's level means nothing
+_MAX_SCORE = 50.0
+_RECLAIMED_SHARE = 0.3  # the rest is mostly the driver's
+_SURE_CUT = (
+    0.9  # a loud sound at the window's edge is easily taken for the driver, so beside one a cut must be this sure
+)
 _REMAINDER_DB = 15.0  # a sound this far below the playback may be what its removal left
 
 
@@ -40,19 +45,20 @@ def level_over(power: float, driver: float) -> float:
     return max(decibels(power) - decibels(driver), -_LEVEL_RANGE_DB)
 
 
-def sound_levels(measured: Measurement, settings: MeasurementSettings, detected: list[str]) -> dict[str, float]:
-    """In dB over the driver: of the noise, of each detected event, and of what has no name."""
+def sound_levels(measured: Measurement, settings: MeasurementSettings, scores: Mapping[str, float]) -> dict[str, float]:
+    """In dB over the driver: of the noise, of what has no name, and of the detected events, whose scores are given."""
     powers = dict(measured.powers)
     driver, noise = powers.pop(DRIVER), powers.pop(NOISE)
     # An event that a user added was a sound with no name when the encoder learnt.
-    sources = {event: settings.event_sources.get(event, OTHER) for event in detected}
-    claims = list(sources.values())
-    own = {event: powers[source] / claims.count(source) for event, source in sources.items()}
-    if OTHER not in claims:
-        own[OTHER] = powers[OTHER]
-    # The encoder must name a sound at once, and so spreads it over similar sources. The window's scores know better.
-    spread = sum(powers.values()) / max(sum(own.values()), 1e-20)
-    levels = {name: power * spread for name, power in own.items()} | {NOISE: noise}
+    sources = {event: settings.event_sources.get(event, OTHER) for event in scores}
+    odds = {event: math.exp(min(max(score, -_MAX_SCORE), _MAX_SCORE)) for event, score in scores.items()}
+    own = {} if OTHER in sources.values() else {OTHER: powers[OTHER]}
+    for event, source in sources.items():  # events with one source, such as music and phones, share it by their odds
+        own[event] = powers[source] * odds[event] / sum(odds[rival] for rival in odds if sources[rival] == source)
+    # The encoder must name a sound at once, and so gives some of its energy to events that were not there.
+    claimed = max(sum(own.values()), 1e-20)
+    correction = 1 + _RECLAIMED_SHARE * (sum(powers.values()) - claimed) / claimed
+    levels = {name: power * correction for name, power in own.items()} | {NOISE: noise}
     return {name: level_over(power, driver) for name, power in levels.items()}
 
 
@@ -69,5 +75,5 @@ def rank_causes(measured: Measurement, levels: Mapping[str, float], causes: Mapp
     else:
         excess = {name: level - causes[name].min_level_db for name, level in levels.items()}
         loud = sorted((name for name in excess if excess[name] >= 0), key=lambda name: -excess[name])
-        found = [CUT_START] * measured.cut_start + [CUT_END] * measured.cut_end + loud
+        found = [cut for cut, probability in measured.cuts.items() if not loud or probability > _SURE_CUT] + loud
     return [name for name in found if causes[name].enabled]

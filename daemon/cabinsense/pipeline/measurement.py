@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from cabinsense.bundle.manifest import CUT_START_STEPS, SPEECH_TRACKS, MeasurementSettings
-from cabinsense.kernels.arrays import Doubles, Frames
-from cabinsense.result import Seconds, Span
+from cabinsense.kernels.arrays import Frames
+from cabinsense.result import CUT_END, CUT_START, DRIVER, Seconds, Span
 
 _ROWS = 1536  # a minute of steps; in a longer window, each row holds several
 _SPEAKING, _CUT_START, _CUT_END = range(len(SPEECH_TRACKS))
 # A step joins the command if speech is likelier than this, so a word outweighs a pause of several times its length.
 _PAUSE_COST = 0.12
 _EDGE_SHARE = 0.45  # of the surest step's probability, at which the command starts and ends
+_SPEECH_RANGE = 10 ** (-25 / 10)  # below the driver's loudest step
+_SHORTEST_WORD = 5  # steps
 _NEAR_EDGE: Seconds = 0.25  # a command that is further from the window's edge was not cut there
 
 
@@ -20,8 +22,7 @@ _NEAR_EDGE: Seconds = 0.25  # a command that is further from the window's edge w
 class Measurement:
     span: Span | None  # None without speech
     powers: dict[str, float]  # each source's mean square within the span, or else within the window
-    cut_start: bool
-    cut_end: bool
+    cuts: dict[str, float]  # the probability of each cut that is past its threshold
 
 
 class CommandMeter:
@@ -51,24 +52,30 @@ class CommandMeter:
         """`speech` is the caller's own times of the command, which win over the encoder's."""
         settings, row_seconds = self.settings, self._step * self._steps_per_row
         rows = self._rows[: -(-self._steps // self._steps_per_row)]
-        span = speech or self._find_command(rows[:, _SPEAKING].astype(float) / self._steps_per_row, row_seconds)
+        span = speech or self._find_command(rows, row_seconds)
         start, end = span or (0.0, duration)
         first = min(round((start + settings.delay) / row_seconds), len(rows) - 1)
         within = rows[first : max(first + 1, round((end + settings.delay) / row_seconds)), len(SPEECH_TRACKS) :]
         powers = within.sum(axis=0) / (len(within) * self._steps_per_row)
 
-        cut_start = bool(span) and start < _NEAR_EDGE and self._cut_start > settings.cut_start_threshold
-        cut_end = bool(span) and end > duration - _NEAR_EDGE and self._cut_end > settings.cut_end_threshold
+        cuts = {}
+        if span and start < _NEAR_EDGE and self._cut_start > settings.cut_start_threshold:
+            cuts[CUT_START] = self._cut_start
+        if span and end > duration - _NEAR_EDGE and self._cut_end > settings.cut_end_threshold:
+            cuts[CUT_END] = self._cut_end
         if span and not speech:
-            span = (0.0 if cut_start else start, duration if cut_end else min(end, duration))
-        return Measurement(span, dict(zip(settings.sources, powers.tolist(), strict=True)), cut_start, cut_end)
+            span = (0.0 if CUT_START in cuts else start, duration if CUT_END in cuts else min(end, duration))
+        return Measurement(span, dict(zip(settings.sources, powers.tolist(), strict=True)), cuts)
 
-    def _find_command(self, speaking: Doubles, row_seconds: Seconds) -> Span | None:
+    def _find_command(self, rows: Frames, row_seconds: Seconds) -> Span | None:
         """The stretch with the most speech, less its pauses."""
-        peak = speaking.max(initial=0)
-        if peak <= self.settings.speech_threshold:
+        speaking = rows[:, _SPEAKING] / self._steps_per_row
+        if np.sort(speaking)[-_SHORTEST_WORD:].mean() <= self.settings.speech_threshold:
             return None
-        totals = np.concatenate(([0], np.cumsum(speaking - _PAUSE_COST * peak)))
+        # The encoder cannot know that a faint voice will be followed by a far louder one, which is the driver's.
+        power = speaking * rows[:, len(SPEECH_TRACKS) + self.settings.sources.index(DRIVER)]
+        speaking = speaking * (power >= _SPEECH_RANGE * power.max())
+        totals = np.concatenate(([0], np.cumsum(speaking - _PAUSE_COST * speaking.max())))
         end = int((totals - np.minimum.accumulate(totals)).argmax())
         first = int(totals[:end].argmin())
         spoken = np.flatnonzero(speaking[first:end] >= _EDGE_SHARE * speaking[first:end].max()) + first

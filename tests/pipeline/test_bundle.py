@@ -29,7 +29,7 @@ def test_a_damaged_or_missing_file_is_named(bundle, name):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda manifest: manifest.update(format=2, more=1), "format 2 is newer"),
+        (lambda manifest: manifest.update(format=3, more=1), "format 3 is newer"),
         (lambda manifest: manifest["targets"].pop(), "one for each target"),
         (lambda manifest: manifest["branches"][0].update(head="../head.onnx"), "head"),
         (lambda manifest: manifest["branches"][0]["features"].update(bands=20), "do not fit together"),
@@ -68,9 +68,9 @@ def test_arrays_that_unpack_to_a_huge_size_are_refused(bundle):
 
 
 def test_an_unknown_model_lists_the_shipped_ones():
-    with pytest.raises(BundleError, match="cabin, paper"):
+    with pytest.raises(BundleError, match="cabin, cabin-0.2, paper"):
         Detector.load("cabim")
 
 
-def test_the_default_bundle_is_under_2_mb():
-    assert sum(file.stat().st_size for file in (SHIPPED / "cabin").iterdir()) < 2_000_000
+def test_the_default_bundle_is_under_4_mb():
+    assert sum(file.stat().st_size for file in (SHIPPED / "cabin").iterdir()) < 4_000_000

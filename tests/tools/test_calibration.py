@@ -33,7 +33,9 @@ def test_a_siren_counts_against_the_events_that_it_resembles():
     targets, truth = ["music", "phone", "siren", "no_event"], np.tile(np.eye(4, dtype=bool), (100, 1))
     outputs = 3 * truth + np.random.default_rng(0).normal(size=truth.shape)
     outputs[truth[:, 2], 0] += 3  # the margin of music is as high for a siren as for music
-    calibration = fit_calibration(outputs, truth, targets, own_base_scores(4, 4), CalibrationSettings())
+    calibration = fit_calibration(
+        outputs, truth, targets, own_base_scores(4, 4), CalibrationSettings(cross_target_scale=1)
+    )
     assert (Calibrator(calibration)(outputs)[truth[:, 2], 0] > 0).mean() < 0.2
 
 
@@ -89,7 +91,7 @@ def test_calibrate_adds_an_event_without_torch(keys, tmp_path, monkeypatch):
     assert "--add dog" in run("calibrate", keys[0], "--out", tmp_path / "car", status=1).stderr
     (report,) = run_json("calibrate", keys[0], "--out", tmp_path / "car", "--add", "Dog=a dog was barking")
     assert (report["added"], report["untouched"]) == (["dog"], ["music", "coughing", "laughing", "crying", "barking"])
-    assert run_json("evaluate", keys[1], "--model", tmp_path / "car")[0]["targets"]["dog"]["cost"] < 0.25
+    assert run_json("evaluate", keys[1], "--model", tmp_path / "car")[0]["targets"]["dog"]["cost"] < 0.15
     dogs = [entry.file for entry in read_key(keys[1]) if entry.events == {"dog"}]
     assert "a dog was barking" in run("detect", *dogs, "--model", tmp_path / "car").stdout
 

@@ -11,7 +11,8 @@ from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_SPEECH, NOISE, OTHE
 _LEVEL_RANGE_DB = 40.0  # an estimate further from the driver's level means nothing
 _MAX_SCORE = 50.0
 _RECLAIMED_SHARE = 0.3  # the rest is mostly the driver's
-_SURE_CUT = (
+# A loud sound at the window's edge is easily taken for the driver, so beside one a cut must be this likely.
+_SURE_CUT = 0.9
     0.9  # a loud sound at the window's edge is easily taken for the driver, so beside one a cut must be this sure
 )
 _REMAINDER_DB = 15.0  # a sound this far below the playback may be what its removal left

@@ -20,11 +20,12 @@ def start_from(model: str, network: Network, pooling: Pooling, frames: Tensor) -
     branch = bundle.manifest.branches[0]
     if not branch.encoder:
         raise SettingsError(f'the bundle "{model}" has no encoder to start from')
-    matrices = _matrices(bundle.files[branch.encoder.graph])
+    graph = onnx.load_from_string(bundle.files[branch.encoder.graph]).graph
+    matrices, taken = _matrices(graph), sum(node.op_type == "Relu" for node in graph.node)
     layers, mixture = list(network.layers()), Frontend(branch, bundle.files).mixtures[0]
-    taken = next((n for n, (weight, _) in enumerate(matrices) if weight.shape == network.embedding.weight.shape), 0)
+    embedding = [matrix for matrix in matrices[taken:] if matrix[0].shape == network.embedding.weight.shape]
     shapes = [weight.shape for weight, _ in matrices[:taken]]
-    if not taken or shapes != [layer.weight.shape for layer in layers[:taken]]:
+    if not embedding or shapes != [layer.weight.shape for layer in layers[:taken]]:
         raise SettingsError(f'the encoder of "{model}" has other sizes than the recipe\'s')
     with torch.no_grad():
         hooks = [_adopt(layer, *matrix) for layer, matrix in zip(layers[:taken], matrices, strict=False)]
@@ -33,17 +34,16 @@ def start_from(model: str, network: Network, pooling: Pooling, frames: Tensor) -
         network.train()(frames)
         for hook in hooks:
             hook.remove()
-        network.embedding.weight.copy_(matrices[taken][0])
-        network.embedding.bias.copy_(matrices[taken][1])
+        network.embedding.weight.copy_(embedding[0][0])
+        network.embedding.bias.copy_(embedding[0][1])
         if mixture.means.shape == pooling.means.shape:
             pooling.logits.copy_(torch.from_numpy(mixture.weights).log())
             pooling.means.copy_(torch.from_numpy(mixture.means))
             pooling.log_deviations.copy_(torch.from_numpy(mixture.variances).log() / 2)
 
 
-def _matrices(graph_file: bytes) -> list[tuple[Tensor, Tensor]]:
+def _matrices(graph: onnx.GraphProto) -> list[tuple[Tensor, Tensor]]:
     """Each layer's weights, laid out as the network's, and its bias, in the graph's order."""
-    graph = onnx.load_from_string(graph_file).graph
     constants = {constant.name: torch.tensor(numpy_helper.to_array(constant)) for constant in graph.initializer}
     nodes = [node for node in graph.node if node.op_type in ("Conv", "Gemm") and len(node.input) == 3]
     return [(constants[node.input[1]].movedim(1, -1).flatten(1), constants[node.input[2]]) for node in nodes]

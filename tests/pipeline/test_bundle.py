@@ -68,7 +68,7 @@ def test_arrays_that_unpack_to_a_huge_size_are_refused(bundle):
 
 
 def test_an_unknown_model_lists_the_shipped_ones():
-    with pytest.raises(BundleError, match="cabin, cabin-0.2, paper"):
+    with pytest.raises(BundleError, match=r"cabin, cabin-0\.2, paper"):
         Detector.load("cabim")
 
 

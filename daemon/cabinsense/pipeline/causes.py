@@ -13,8 +13,6 @@ _MAX_SCORE = 50.0
 _RECLAIMED_SHARE = 0.3  # the rest is mostly the driver's
 # A loud sound at the window's edge is easily taken for the driver, so beside one a cut must be this likely.
 _SURE_CUT = 0.9
-    0.9  # a loud sound at the window's edge is easily taken for the driver, so beside one a cut must be this sure
-)
 _REMAINDER_DB = 15.0  # a sound this far below the playback may be what its removal left
 
 

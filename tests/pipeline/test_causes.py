@@ -100,7 +100,7 @@ def test_loud_noise_is_a_cause_beside_no_event(cabin, command):
 
 
 def test_cuts_and_silence_are_causes(cabin, command):
-    assert cabin.detect(command[round(1.0 * RATE) :]).causes == ["cut_start"]
+    assert cabin.detect(command[round(1.6 * RATE) :]).causes == ["cut_start"]  # within a vowel
     assert cabin.detect(command[: round(1.0 * RATE)]).causes == ["cut_end"]
     silent = cabin.detect(road_noise(np.random.default_rng(1))[: 3 * RATE] / 4)
     assert (silent.causes, silent.command) == (["no_speech"], None)

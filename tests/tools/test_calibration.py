@@ -33,10 +33,16 @@ def test_a_siren_counts_against_the_events_that_it_resembles():
     targets, truth = ["music", "phone", "siren", "no_event"], np.tile(np.eye(4, dtype=bool), (100, 1))
     outputs = 3 * truth + np.random.default_rng(0).normal(size=truth.shape)
     outputs[truth[:, 2], 0] += 3  # the margin of music is as high for a siren as for music
-    calibration = fit_calibration(
-        outputs, truth, targets, own_base_scores(4, 4), CalibrationSettings(cross_target_scale=1)
-    )
-    assert (Calibrator(calibration)(outputs)[truth[:, 2], 0] > 0).mean() < 0.2
+    ignoring_sirens = np.ones_like(truth)
+    ignoring_sirens[truth[:, 2], 0] = False
+
+    def sirens_called_music(judged):
+        calibration = fit_calibration(
+            outputs, truth, targets, own_base_scores(4, 4), CalibrationSettings(), judged=judged
+        )
+        return (Calibrator(calibration)(outputs)[truth[:, 2], 0] > 0).mean()
+
+    assert sirens_called_music(None) < sirens_called_music(ignoring_sirens) / 2
 
 
 def test_a_key_that_never_names_an_event_says_nothing_about_it():

@@ -8,7 +8,7 @@ from cabinsense import Detector
 from cabinsense.kernels.arrays import Samples
 from cabinsense_tools.bundles.writing import revised
 from cabinsense_tools.calibration.dataset import ScoredDataset, folds
-from cabinsense_tools.calibration.logistic import fit_calibration, own_base_scores
+from cabinsense_tools.calibration.logistic import fit_on, own_base_scores
 from cabinsense_tools.files.keys import Entry, read_key
 from cabinsense_tools.files.segments import recordings
 
@@ -25,11 +25,8 @@ def twins(model: str | None, folders: list[Path]) -> list[tuple[Entry, Samples, 
         vectors.append(window.vectors()[0])
     dataset = ScoredDataset(entries, [], whole.model.outputs([np.array(vectors)]))
     targets, settings = [target.name for target in whole.targets], whole.bundle.manifest.calibration_settings
-    truth, base_scores = dataset.truth(targets), own_base_scores(len(targets), dataset.outputs.shape[1])
-    judged, detectors = dataset.judged(targets), {}
+    base_scores, detectors = own_base_scores(len(targets), dataset.outputs.shape[1]), {}
     for fitted, tested in folds(entries):
-        calibration = fit_calibration(
-            dataset.outputs[fitted], truth[fitted], targets, base_scores, settings, judged=judged[fitted]
-        )
+        calibration = fit_on(dataset.select(fitted), targets, base_scores, settings)
         detectors |= dict.fromkeys(tested, Detector(revised(whole.bundle, calibration=calibration)))
     return [(entry, audio[row], detectors[row]) for row, entry in enumerate(entries)]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import butter, sosfilt
 from support import clip
 
 from cabinsense import CabinsenseError, DecisionSettings, Detector
@@ -72,8 +73,8 @@ def command():
 
 
 def audible_power(samples, span=COMMAND):
-    spectrum = np.fft.rfft(part := samples[round(span[0] * RATE) : round(span[1] * RATE)])
-    return 2 * (np.abs(spectrum[len(part) * 300 // RATE :]) ** 2).sum() / len(part) ** 2
+    filtered = sosfilt(butter(2, 300, "highpass", fs=RATE, output="sos"), samples)
+    return np.mean(filtered[round(span[0] * RATE) : round(span[1] * RATE)] ** 2)
 
 
 def with_sound(command, sound, level_db):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.signal import butter, sosfilt
 from support import need, run
 
 from cabinsense.errors import CabinsenseError
@@ -89,8 +90,7 @@ def test_the_labels_give_back_the_drivers_level_and_times(sources):
         labels = measurement_labels(mixture, mixer.sources.events, features, steps)
         powers = energies[: steps * STRIDE].reshape(steps, STRIDE, -1).sum(axis=1) @ audible_power_weights(features)
         labelled = (labels["shares"][MEASUREMENT_DELAY:, 0] * powers[:-MEASUREMENT_DELAY]).sum() * 640
-        spectrum = np.fft.rfft(mixture.stems["driver"], norm="ortho")
-        true = 2 * (np.abs(spectrum[len(spectrum) * 300 // 8000 :]) ** 2).sum()
+        true = (sosfilt(butter(2, 300, "highpass", fs=16000, output="sos"), mixture.stems["driver"]) ** 2).sum()
         assert 10 * np.log10(labelled / true) == pytest.approx(0, abs=0.7)
         spoken = (np.flatnonzero(labels["speaking"]) + 1 - MEASUREMENT_DELAY) * 0.04
         assert (spoken[0], spoken[-1]) == pytest.approx(mixture.command, abs=0.25)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cabinsense.bundle.manifest import CUT_START_STEPS, SPEECH_TRACKS, MeasurementSettings
 from cabinsense.kernels.arrays import Frames
-from cabinsense.result import CUT_END, CUT_START, DRIVER, Seconds, Span
+from cabinsense.result import CUT_END, CUT_START, DRIVER, NOISE, Seconds, Span
 
 _ROWS = 1536  # a minute of steps; in a longer window, each row holds several
 _SPEAKING, _CUT_START, _CUT_END = range(len(SPEECH_TRACKS))
@@ -15,6 +15,7 @@ _PAUSE_COST = 0.12
 _EDGE_SHARE = 0.45  # of the surest step's probability, at which the command starts and ends
 _SPEECH_RANGE = 10 ** (-25 / 10)  # below the driver's loudest step
 _SHORTEST_WORD = 5  # steps
+_NOISE_MARGIN: Seconds = 1.2  # before and after the command
 _NEAR_EDGE: Seconds = 0.25  # a command that is further from the window's edge was not cut there
 
 
@@ -23,6 +24,12 @@ class Measurement:
     span: Span | None  # None without speech
     powers: dict[str, float]  # each source's mean square within the span, or else within the window
     cuts: dict[str, float]  # the probability of each cut that is past its threshold
+
+
+def _steady_power(sources: Frames, column: int) -> float:
+    """The background is hard to measure under other sounds, so the steps that it has to itself count most."""
+    weights = (sources[:, column] / (sources.sum(axis=1) + 1e-30)) ** 3 + 1e-9
+    return float((weights * sources[:, column]).sum() / weights.sum())
 
 
 class CommandMeter:
@@ -55,8 +62,13 @@ class CommandMeter:
         span = speech or self._find_command(rows, row_seconds)
         start, end = span or (0.0, duration)
         first = min(round((start + settings.delay) / row_seconds), len(rows) - 1)
-        within = rows[first : max(first + 1, round((end + settings.delay) / row_seconds)), len(SPEECH_TRACKS) :]
-        powers = within.sum(axis=0) / (len(within) * self._steps_per_row)
+        last = max(first + 1, round((end + settings.delay) / row_seconds))
+        margin = round(_NOISE_MARGIN / row_seconds)
+        sources = rows[:, len(SPEECH_TRACKS) :]
+        powers = sources[first:last].mean(axis=0)
+        noise = settings.sources.index(NOISE)
+        powers[noise] = _steady_power(sources[max(0, first - margin) : last + margin], noise)
+        powers /= self._steps_per_row
 
         cuts = {}
         if span and start < _NEAR_EDGE and self._cut_start > settings.cut_start_threshold:

@@ -7,7 +7,7 @@ from cabinsense.detector import Detector
 from cabinsense.kernels.arrays import Doubles
 from cabinsense_tools.bundles.writing import revised
 from cabinsense_tools.calibration.dataset import ScoredDataset, scored_dataset
-from cabinsense_tools.calibration.logistic import cross_validated, fit_calibration
+from cabinsense_tools.calibration.logistic import cross_validated, fit_on
 from cabinsense_tools.evaluation.summary import Summary
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.segments import answered
@@ -29,6 +29,5 @@ def calibrate(bundle: Bundle, dataset: ScoredDataset, base_scores: list[Doubles]
     manifest = bundle.manifest
     targets, settings = [target.name for target in manifest.targets], manifest.calibration_settings
     summary = dataset.summary(manifest.name, targets, cross_validated(dataset, targets, base_scores, settings))
-    truth, judged = dataset.truth(targets), dataset.judged(targets)
-    calibration = fit_calibration(dataset.outputs, truth, targets, base_scores, settings, judged=judged)
+    calibration = fit_on(dataset, targets, base_scores, settings)
     return Calibrated(revised(bundle, calibration=calibration), summary)

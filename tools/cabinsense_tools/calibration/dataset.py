@@ -11,6 +11,8 @@ from sklearn.model_selection import GroupKFold
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, CabinsenseError
 from cabinsense.kernels.arrays import Doubles, Floats, Indices
+from cabinsense.result import NO_EVENT, OTHER
+from cabinsense_tools.evaluation.field import true_levels
 from cabinsense_tools.evaluation.summary import Summary, summarise
 from cabinsense_tools.evaluation.trials import Trials
 from cabinsense_tools.files.keys import Entry, Truth, truth_of
@@ -37,6 +39,10 @@ class ScoredDataset:
         named = np.zeros((folders.max() + 1, len(targets)), bool)
         np.logical_or.at(named, folders, self.truth(targets))
         return np.asarray(named[folders])
+
+    def unnamed(self) -> Truth:
+        """Whether each window holds no event, but a sound with no name."""
+        return np.array([entry.events == {NO_EVENT} and OTHER in true_levels(entry) for entry in self.entries])
 
     def summary(self, name: str, targets: list[str], scores: Doubles) -> Summary:
         return summarise(Trials(name, targets, self.entries, scores, scores > 0))

@@ -33,12 +33,14 @@ def own_base_scores(targets: int, outputs: int) -> list[Doubles]:
     return [np.eye(targets, outputs, first) for first in range(0, outputs, targets)]
 
 
-def _weights(truth: Truth, target: int, rivals: Doubles) -> Doubles:
-    """Half on the target, and half on all other classes, by their weights in `rivals`."""
-    classes = np.where(truth.sum(axis=1) == 1, truth.argmax(axis=1), truth.shape[1])
+def _weights(truth: Truth, unnamed: Truth, target: int, rivals: Doubles) -> Doubles:
+    """Half on the target, and half on all other classes. Several events, and unnamed sounds, are two more classes."""
+    count = truth.shape[1]
+    classes = np.where(truth.sum(axis=1) == 1, truth.argmax(axis=1), count)
+    classes[unnamed] = count + 1
     classes[truth[:, target]] = target
-    sizes = np.bincount(classes, minlength=truth.shape[1] + 1)
-    shares = np.append(rivals, _SEVERAL_EVENTS_SHARE) * (sizes > 0)
+    sizes = np.bincount(classes, minlength=count + 2)
+    shares = np.append(rivals, [_SEVERAL_EVENTS_SHARE, 1]) * (sizes > 0)
     shares[target] = 0
     shares[target] = shares.sum()
     return np.asarray(shares[classes] / sizes[classes] * len(truth) / shares.sum())
@@ -52,14 +54,15 @@ def fit_calibration(
     settings: CalibrationSettings,
     only: Sequence[int] = (),
     judged: Truth | None = None,
+    unnamed: Truth | None = None,
 ) -> Calibration:
     """Each of `base_scores` is a matrix whose rows turn the outputs into a raw score for each column of `truth`.
 
     A target's score weighs its base scores freely and all outputs sparingly, so that few windows suffice.
-    With `only`, just those targets' rows are fitted and returned. With `judged`, each target is fitted only on the
-    windows that are marked for it.
+    With `only`, just those targets' rows are fitted and returned. `judged` and `unnamed` are a ScoredDataset's.
     """
     matrix, offset = [], []
+    unnamed = np.zeros(len(truth), bool) if unnamed is None else unnamed
     rivals = np.where(np.equal(targets, NO_EVENT), settings.no_event_weight, 1.0)
     for target in only or range(truth.shape[1]):
         own = [base[target] for base in base_scores if base[target].any()]
@@ -70,10 +73,18 @@ def fit_calibration(
         centre = features.mean(axis=0)
         model = LogisticRegression(solver="newton-cholesky")
         rows = slice(None) if judged is None else judged[:, target]
-        model.fit(features[rows] - centre, truth[rows, target], sample_weight=_weights(truth[rows], target, rivals))
+        weights = _weights(truth[rows], unnamed[rows], target, rivals)
+        model.fit(features[rows] - centre, truth[rows, target], sample_weight=weights)
         matrix.append((model.coef_[0] @ basis).tolist())
         offset.append(float(model.intercept_[0] - model.coef_[0] @ centre))
     return Calibration(matrix=matrix, offset=offset)
+
+
+def fit_on(
+    windows: ScoredDataset, targets: list[str], base_scores: Sequence[Doubles], settings: CalibrationSettings
+) -> Calibration:
+    truth, judged, unnamed = windows.truth(targets), windows.judged(targets), windows.unnamed()
+    return fit_calibration(windows.outputs, truth, targets, base_scores, settings, judged=judged, unnamed=unnamed)
 
 
 def cross_validated(
@@ -83,12 +94,10 @@ def cross_validated(
     settings: CalibrationSettings,
 ) -> Doubles:
     """Each window's scores under a calibration that never saw its speaker or its recordings."""
-    truth, judged, outputs = windows.truth(targets), windows.judged(targets), windows.outputs
+    truth = windows.truth(targets)
     scores = np.zeros(truth.shape)
     for fitted, tested in folds(windows.entries):
         check_coverage(truth[fitted], targets, "there are too few calibration windows or speakers: all folds")
-        calibration = fit_calibration(
-            outputs[fitted], truth[fitted], targets, base_scores, settings, judged=judged[fitted]
-        )
-        scores[tested] = Calibrator(calibration)(outputs[tested])
+        calibration = fit_on(windows.select(fitted), targets, base_scores, settings)
+        scores[tested] = Calibrator(calibration)(windows.outputs[tested])
     return scores

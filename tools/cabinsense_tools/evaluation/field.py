@@ -51,7 +51,7 @@ def field_figures(entries: Sequence[Entry], results: Sequence[Result]) -> FieldF
     single = [(entry, result) for entry, result in plain or answers if len(entry.events) == 1]
     with_event = [(entry, result) for entry, result in single if NO_EVENT not in entry.events]
     without_event = [result for entry, result in single if NO_EVENT in entry.events]
-    with_other = [(entry, result) for entry, result in answers if OTHER in _levels(entry)]
+    with_other = [(entry, result) for entry, result in answers if OTHER in true_levels(entry)]
 
     causes = [(_true_cause(entry), _first_cause(entry, result)) for entry, result in answers if _true_cause(entry)]
     harmed = [(true, given) for true, given in causes if true != NO_CAUSE]
@@ -132,7 +132,7 @@ def _cell(entry: Entry, column: str) -> float | None:
     return _number(entry, column, text) if text else None
 
 
-def _levels(entry: Entry) -> dict[str, float]:
+def true_levels(entry: Entry) -> dict[str, float]:
     """From a cell such as `phone:-10.0 other:3`."""
     pairs = _LEVEL.findall(entry.cells.get("levels", ""))
     return {name_of(name): _number(entry, "levels", level.rstrip(",;")) for name, level in pairs}
@@ -140,6 +140,6 @@ def _levels(entry: Entry) -> dict[str, float]:
 
 def _level_pairs(entry: Entry, result: Result) -> list[tuple[float, float]]:
     """The true and the measured level of each event that was rightly detected."""
-    levels = _levels(entry)
+    levels = true_levels(entry)
     pairs = [(levels[name], result.events[name].level_db) for name in result.detected if name in levels]
     return [(true, max(measured, _LEVEL_FLOOR_DB)) for true, measured in pairs if measured is not None]

@@ -28,12 +28,13 @@ def _band_pooling(features: FeatureSettings) -> Floats:
 
 
 def audible_power_weights(features: FeatureSettings) -> Doubles:
-    """(bands, SHARE_BANDS): from a step's summed band energies to its mean square above LEVEL_ABOVE_HZ."""
+    """(bands, SHARE_BANDS): from a step's summed band energies to its mean square after a second-order high-pass."""
     tone = np.sqrt(2) * np.sin(2 * np.pi * np.arange(features.frame_samples) * 1000 / RATE)
     full_scale = np.exp(band_energies(features, tone.astype(np.float32))).sum() * STRIDE
-    low, high, edge = np.log1p(np.array([features.low_hz, features.high_hz, LEVEL_ABOVE_HZ]) / 700)
-    is_audible = np.linspace(low, high, features.bands + 2)[1:-1] >= edge
-    return np.asarray(_band_pooling(features) * is_audible[:, None] / full_scale, np.float64)
+    low, high = np.log1p(np.array([features.low_hz, features.high_hz]) / 700)
+    centres = 700 * np.expm1(np.linspace(low, high, features.bands + 2)[1:-1])
+    response = 1 / (1 + (LEVEL_ABOVE_HZ / centres) ** 4)
+    return np.asarray(_band_pooling(features) * response[:, None] / full_scale, np.float64)
 
 
 def measurement_delay(features: FeatureSettings) -> Seconds:

@@ -64,7 +64,13 @@ def test_a_long_window_is_measured_as_well_though_more_coarsely():
 def test_events_that_share_a_source_share_its_energy_by_their_odds():
     powers = {"driver": 1, "noise": 0.01, "other": 0, "tunes": 0.11, "siren": 0}
     levels = sound_levels(Measurement((0, 1), powers, {}), SETTINGS, {"music": 2, "phone": 2 + np.log(10)})
-    assert levels == pytest.approx({"music": -20, "phone": -10, "noise": -20, "other": -40})
+    assert levels == pytest.approx({"music": -20, "phone": -10, "noise": -20})
+
+
+@pytest.mark.parametrize(("noise", "siren", "is_believed"), [(0.1, 0.1, True), (1, 0.1, False), (0.1, 1, False)])
+def test_a_sound_with_no_name_is_believed_only_above_all_others(noise, siren, is_believed):
+    powers = {"driver": 1, "noise": noise, "other": 0.5, "tunes": 0, "siren": siren}
+    assert ("other" in sound_levels(Measurement((0, 1), powers, {}), SETTINGS, {"siren": 5})) == is_believed
 
 
 @pytest.fixture(scope="module")

@@ -51,10 +51,13 @@ def sound_levels(measured: Measurement, settings: MeasurementSettings, scores: M
     # An event that a user added was a sound with no name when the encoder learnt.
     sources = {event: settings.event_sources.get(event, OTHER) for event in scores}
     odds = {event: math.exp(min(max(score, -_MAX_SCORE), _MAX_SCORE)) for event, score in scores.items()}
-    own = {} if OTHER in sources.values() else {OTHER: powers[OTHER]}
+    own = {}
     for event, source in sources.items():  # events with one source, such as music and phones, share it by their odds
         own[event] = powers[source] * odds[event] / sum(odds[rival] for rival in odds if sources[rival] == source)
-    # The encoder must name a sound at once, and so gives some of its energy to events that were not there.
+    # The encoder must name a sound at once, and so gives some of its energy to sources that were not there. A sound
+    # with no name is therefore believed only if it is louder than the noise and the detected events.
+    if OTHER not in sources.values() and powers[OTHER] > max([noise, *own.values()]):
+        own[OTHER] = powers[OTHER]
     claimed = max(sum(own.values()), 1e-20)
     correction = 1 + _RECLAIMED_SHARE * (sum(powers.values()) - claimed) / claimed
     levels = {name: power * correction for name, power in own.items()} | {NOISE: noise}

@@ -43,7 +43,7 @@ def test_chunking_never_changes_a_result(detector, phone, cuts, rate):
 
 def test_a_block_is_computed_when_the_wanted_samples_have_come(cabin, phone):
     window = cabin.window()
-    assert window.samples_wanted == 5120  # 0.32 s
+    assert window.samples_wanted == 6400  # 0.4 s
     window.push(phone[:5119])
     assert (window.samples_wanted, window.level_db) == (1, None)
     window.push(phone[5119:5120])

@@ -11,12 +11,15 @@ from cabinsense_tools.files.audio import read_mono, to_pcm
 from cabinsense_tools.local_daemon import local_daemon
 
 CLIPS = Path(__file__).parent / "demo_clips"
-COMMANDS = {  # by each clip's true event
-    "phone": "Call my sister on her mobile",
-    "talking": "Turn the temperature down a little",
-    "siren": "Navigate to the nearest charging station",
-    NO_EVENT: "Navigate to the nearest charging station",
-}
+_NAVIGATE = "Navigate to the nearest charging station"
+# Each has its clip, the driver's words, what went wrong, and when the button is released.
+PRESSES = [
+    ("phone", "Call my sister on her mobile", "a phone rings", 4.0),
+    ("talking", "Turn the temperature down a little", "a passenger talks", 4.0),
+    ("siren", _NAVIGATE, "a siren passes", 4.0),
+    (NO_EVENT, _NAVIGATE, "the button is released early", 1.6),
+    (NO_EVENT, _NAVIGATE, "nothing disturbs", 4.0),
+]
 _CHUNK_SAMPLES = RATE // 50
 
 
@@ -26,13 +29,12 @@ def run_demo(model: str | None) -> None:
         local_daemon("--no-microphone", *(["--model", model] if model else [])) as daemon,
         Client(daemon.socket) as client,
     ):
-        for truth, command in COMMANDS.items():
-            samples = to_pcm(read_mono(CLIPS / f"{truth}.opus"))
+        for clip, words, truth, seconds in PRESSES:
+            samples = to_pcm(read_mono(CLIPS / f"{clip}.opus"))[: round(seconds * RATE)]
             client.start_audio(RATE)
             for start in range(0, len(samples), _CHUNK_SAMPLES):
                 client.send(samples[start : start + _CHUNK_SAMPLES])
             result = client.stop()
-            heard = ", ".join(f"{name} ({result.events[name].score:+.1f})" for name in result.detected) or NO_EVENT
-            because = f" because {result.explanation}" if result.explanation else ""
-            click.echo(f'\ndriver: "{command}"   truth: {truth}   detected: {heard}')
+            because = f" because {result.explanation}. Please {result.advice}" if result.explanation else ""
+            click.echo(f'\ndriver: "{words}"   truth: {truth}   causes: {", ".join(result.causes) or "none"}')
             click.echo(f'   car: "Your command was not recognized{because}."')

@@ -10,7 +10,6 @@ from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_SPEECH, NOISE, OTHE
 
 _LEVEL_RANGE_DB = 40.0  # an estimate further from the driver's level means nothing
 _MAX_SCORE = 50.0
-_RECLAIMED_SHARE = 0.3  # the rest is mostly the driver's
 # A loud sound at the window's edge is easily taken for the driver, so beside one a cut must be this likely.
 _SURE_CUT = 0.9
 _REMAINDER_DB = 15.0  # a sound this far below the playback may be what its removal left
@@ -46,8 +45,8 @@ def level_over(power: float, driver: float) -> float:
 
 def sound_levels(measured: Measurement, settings: MeasurementSettings, scores: Mapping[str, float]) -> dict[str, float]:
     """In dB over the driver: of the noise, of what has no name, and of the detected events, whose scores are given."""
-    powers = dict(measured.powers)
-    driver, noise = powers.pop(DRIVER), powers.pop(NOISE)
+    powers = measured.powers
+    driver, noise = powers[DRIVER], powers[NOISE]
     # An event that a user added was a sound with no name when the encoder learnt.
     sources = {event: settings.event_sources.get(event, OTHER) for event in scores}
     odds = {event: math.exp(min(max(score, -_MAX_SCORE), _MAX_SCORE)) for event, score in scores.items()}
@@ -58,10 +57,7 @@ def sound_levels(measured: Measurement, settings: MeasurementSettings, scores: M
     # with no name is therefore believed only if it is louder than the noise and the detected events.
     if OTHER not in sources.values() and powers[OTHER] > max([noise, *own.values()]):
         own[OTHER] = powers[OTHER]
-    claimed = max(sum(own.values()), 1e-20)
-    correction = 1 + _RECLAIMED_SHARE * (sum(powers.values()) - claimed) / claimed
-    levels = {name: power * correction for name, power in own.items()} | {NOISE: noise}
-    return {name: level_over(power, driver) for name, power in levels.items()}
+    return {name: level_over(power, driver) for name, power in (own | {NOISE: noise}).items()}
 
 
 def with_playback(levels: Mapping[str, float], playback: float) -> dict[str, float]:

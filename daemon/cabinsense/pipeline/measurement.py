@@ -51,7 +51,8 @@ class CommandMeter:
         else:
             np.add.at(self._rows, np.arange(first, end) // self._steps_per_row, measured)
         if first < CUT_START_STEPS.stop and end > CUT_START_STEPS.start:
-            self._cut_start = float(self._rows[:end, _CUT_START][CUT_START_STEPS].mean())
+            opening = self._rows[:end, _CUT_START][CUT_START_STEPS].tolist()
+            self._cut_start = sum(opening) / len(opening)
         self._cut_end = float(measured[-1, _CUT_END])
         self._steps = end
 
@@ -64,9 +65,8 @@ class CommandMeter:
         first = min(round((start + settings.delay) / row_seconds), len(rows) - 1)
         last = max(first + 1, round((end + settings.delay) / row_seconds))
         margin = round(_NOISE_MARGIN / row_seconds)
-        sources = rows[:, len(SPEECH_TRACKS) :]
-        powers = sources[first:last].mean(axis=0)
-        noise = settings.sources.index(NOISE)
+        sources, noise = rows[:, len(SPEECH_TRACKS) :], settings.sources.index(NOISE)
+        powers = sources[first:last].sum(axis=0) / len(sources[first:last])
         powers[noise] = _steady_power(sources[max(0, first - margin) : last + margin], noise)
         powers /= self._steps_per_row
 
@@ -82,7 +82,7 @@ class CommandMeter:
     def _find_command(self, rows: Frames, row_seconds: Seconds) -> Span | None:
         """The stretch with the most speech, less its pauses."""
         speaking = rows[:, _SPEAKING] / self._steps_per_row
-        if np.sort(speaking)[-_SHORTEST_WORD:].mean() <= self.settings.speech_threshold:
+        if sum(sorted(speaking.tolist())[-_SHORTEST_WORD:]) <= _SHORTEST_WORD * self.settings.speech_threshold:
             return None
         # The encoder cannot know that a faint voice will be followed by a far louder one, which is the driver's.
         power = speaking * rows[:, len(SPEECH_TRACKS) + self.settings.sources.index(DRIVER)]

@@ -130,9 +130,8 @@ def _fit(manifest: Manifest, windows: ScoredDataset, targets: list[str], refitte
     own_svms[with_svm, width:] = np.eye(with_svm.sum())
     columns = np.flatnonzero(refitted & _varied(truth))
     if len(columns):
-        new = fit_calibration(
-            outputs, truth, targets, [matrix, own_svms], manifest.calibration_settings, columns.tolist()
-        )
+        settings, only = manifest.calibration_settings, columns.tolist()
+        new = fit_calibration(outputs, truth, targets, [matrix, own_svms], settings, only, unnamed=windows.unnamed())
         matrix[columns], offset[columns] = new.matrix, new.offset
     return _Fit(Calibration(matrix=matrix.tolist(), offset=offset.tolist()), svms)
 

@@ -29,7 +29,7 @@ name = "tiny"
 windows = 100
 mixing = { profile = "strong_augmentation", synthetic_clips = 3 }
 features = { bands = 32, contrast = true }
-back_end = { gaussians = 4, relevance = 4 }
+back_end = { gaussians = 4, relevance = 4, blend = true }
 [encoder]
 channels = [4, 8]
 width = 16
@@ -78,6 +78,14 @@ def test_rank_normalisation_makes_an_svm_linear_in_the_ranks(normalisation, tole
     head = Head(fit_head(vectors, entries(vectors[:, 0] > 3), ["b"], BackEndRecipe(normalisation=normalisation)))
     margins = head(np.sort(vectors, axis=0))[:, 0]
     np.testing.assert_allclose((margins - margins[0]) / np.ptp(margins), np.linspace(0, 1, 2000), atol=tolerance)
+
+
+def test_a_blend_weighs_both_classifiers_alike_whatever_their_scale():
+    vectors = np.random.default_rng(0).normal(size=(2000, 2)).astype(np.float32)
+    trained = np.array([[0.0, 100.0]]), np.zeros(1)
+    head = Head(fit_head(vectors, entries(vectors[:, 0] > 0), ["b"], BackEndRecipe(blend=True), trained))
+    origin, first, second = head(np.float32([[0, 0], [1, 0], [0, 1]]))[:, 0]
+    assert second - origin == pytest.approx(first - origin, rel=0.1)
 
 
 def test_nuisance_projection_makes_scores_deaf_to_the_car():

@@ -7,6 +7,7 @@ import torch
 from onnxscript.optimizer import optimize
 from torch import Tensor, nn
 
+from cabinsense.kernels.arrays import Doubles
 from cabinsense.pipeline.gaussians import Mixture
 from cabinsense_tools.training.labels import STRIDE
 from cabinsense_tools.training.network import History, Network, Pooling
@@ -50,3 +51,8 @@ def export_encoder(network: Network) -> bytes:
 def export_gaussians(pooling: Pooling) -> Mixture:
     parts = pooling.logits.softmax(dim=0), pooling.means, torch.exp(2 * pooling.log_deviations)
     return Mixture(*(part.detach().double().numpy() for part in parts))
+
+
+def export_classifier(present: nn.Linear) -> tuple[Doubles, Doubles]:
+    """The weights and biases for the events and no event. The last output, for unnamed sounds, is no target."""
+    return present.weight[:-1].detach().double().numpy(), present.bias[:-1].detach().double().numpy()

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from cabinsense.kernels.arrays import Floats, Frames
+from cabinsense.kernels.arrays import Doubles, Floats, Frames
 from cabinsense.pipeline.branch import Head
 from cabinsense.pipeline.gaussians import Mixture, Statistics
 from cabinsense.result import NO_EVENT
@@ -16,6 +16,8 @@ from cabinsense_tools.calibration.svm import fit_svms
 from cabinsense_tools.files.keys import Entry, truth_of
 from cabinsense_tools.training.normalise import NORMALISATIONS, nuisance_basis
 from cabinsense_tools.training.recipe import BackEndRecipe
+
+Linear = tuple[Doubles, Doubles]  # weights (targets, values) and biases
 
 _EM_ITERATIONS = 25
 _ROWS_AT_ONCE = 256
@@ -48,8 +50,13 @@ def adapt_to_targets(
     return [Mixture(ubm.weights, ubm.means + shift.reshape(ubm.means.shape), ubm.variances) for shift in shifts]
 
 
-def fit_head(vectors: Floats, entries: list[Entry], targets: list[str], recipe: BackEndRecipe) -> bytes:
-    """The normalisation, the nuisance projection and the SVMs, as one ONNX graph."""
+def fit_head(
+    vectors: Floats, entries: list[Entry], targets: list[str], recipe: BackEndRecipe, trained: Linear | None = None
+) -> bytes:
+    """The normalisation, the nuisance projection and the SVMs, as one ONNX graph.
+
+    `trained` is the classifier that an encoder was trained with, for a recipe that blends it in.
+    """
     builder, labels = GraphBuilder(), [entry.events for entry in entries]
     source = builder.input("supervectors", ["windows", vectors.shape[1]])
     if normalise := NORMALISATIONS.get(recipe.normalisation):
@@ -66,6 +73,8 @@ def fit_head(vectors: Floats, entries: list[Entry], targets: list[str], recipe: 
         # The SVMs' weights are sums of these vectors, so they ignore the nuisance without a step of their own.
         vectors = vectors - vectors @ basis.T @ basis
     weights, biases = fit_svms(vectors, truth_of(labels, targets), recipe.svm_c)
+    if trained and recipe.blend:
+        weights, biases = _blended(vectors, [(weights, biases), trained])
     margins = builder.linear(source, weights, biases)
     if recipe.rivals:
         is_rival = ~np.eye(len(targets), dtype=bool) & (np.array(targets) != NO_EVENT)
@@ -75,6 +84,15 @@ def fit_head(vectors: Floats, entries: list[Entry], targets: list[str], recipe: 
         margins = builder.node("Concat", margins, builder.node("ReduceMax", each, axes=[2], keepdims=0), axis=1)
     builder.output(margins, ["windows", None])
     return builder.finish()
+
+
+def _blended(vectors: Floats, classifiers: list[Linear]) -> Linear:
+    """Their mean, once the margins of each have the same spread."""
+    spreads = [float(np.std(vectors @ weights.T + biases)) for weights, biases in classifiers]
+    weights, biases = (
+        np.average(parts, axis=0, weights=np.reciprocal(spreads)) for parts in zip(*classifiers, strict=True)
+    )
+    return weights, biases
 
 
 def identity_head(width: int) -> bytes:

@@ -68,6 +68,7 @@ class BackEndRecipe(Settings):
     relevance: float = Field(default=16.0, ge=0)
     svm_c: float = Field(default=1.0, gt=0, description="For supervectors scaled to a mean square length of one.")
     rivals: bool = Field(default=False, description="Let calibration weigh each target's strongest rival event.")
+    blend: bool = Field(default=False, description="Average the SVMs with the encoder's own classifier.")
     normalisation: Literal["none", "rank", "polynomial_rank"] = "none"
     nuisance: list[str] = Field(default=[], description="Columns of the key whose effect is projected away.")
     nuisance_rank: int = Field(default=16, ge=1, description="Directions removed for each such column.")
@@ -98,6 +99,8 @@ class Recipe(Settings):
             raise ValueError("an encoder needs FFBE with contrast, a multiple of 32 bands, and an SVM back end")
         if back_end.kind == "ubm" and (back_end.rivals or back_end.nuisance or back_end.normalisation != "none"):
             raise ValueError("rivals, normalisation and nuisance apply to supervectors, which a UBM back end lacks")
+        if back_end.blend and (not self.encoder or back_end.nuisance or back_end.normalisation != "none"):
+            raise ValueError("blend needs an encoder, and its supervectors without normalisation or nuisance")
         if self.teacher and not (self.encoder and self.encoder.finishing_rounds):
             raise ValueError("a teacher guides an encoder's finishing_rounds, but there are none")
         return self

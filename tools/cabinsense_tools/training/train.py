@@ -60,7 +60,11 @@ def train(
             else:
                 yield entry, samples
 
-    branch, files = _encoder_frontend(recipe, corpus, out) if recipe.encoder else _plain_frontend(recipe, corpus)
+    if recipe.encoder:
+        branch, files, classifier = _encoder_frontend(recipe, corpus, out)
+    else:
+        branch, files = _plain_frontend(recipe, corpus)
+        classifier = None
     if recipe.back_end.kind == "ubm":
         ubm = Frontend(branch, files).mixtures[0]
         frames = ((entry, whole_frames(recipe.features, samples)) for entry, samples in kept("adapting"))
@@ -69,7 +73,7 @@ def train(
     else:
         entries, vectors = _vectors(Frontend(branch, files), kept("supervectors"))
         check_coverage(truth_of([entry.events for entry in entries], corpus.targets), corpus.targets, "the SVMs")
-        files[_HEAD] = fit.fit_head(vectors, entries, corpus.targets, recipe.back_end)
+        files[_HEAD] = fit.fit_head(vectors, entries, corpus.targets, recipe.back_end, classifier)
 
     outputs = len(corpus.targets) * (1 + recipe.back_end.rivals)
     bundle = Bundle(_manifest(recipe, corpus, branch, outputs), files)
@@ -106,11 +110,11 @@ def _plain_frontend(recipe: Recipe, corpus: Corpus) -> tuple[BranchSettings, dic
     return branch, {_GAUSSIANS: gaussians_file([ubm])}
 
 
-def _encoder_frontend(recipe: Recipe, corpus: Corpus, out: Path) -> tuple[BranchSettings, dict[str, bytes]]:
+def _encoder_frontend(recipe: Recipe, corpus: Corpus, out: Path) -> tuple[BranchSettings, dict[str, bytes], fit.Linear]:
     if not corpus.mixer:
         raise SettingsError("an encoder learns from the parts of each window, so give a list of sources, not a key")
     from cabinsense_tools.training.encoder import EncoderTraining
-    from cabinsense_tools.training.export_encoder import export_encoder, export_gaussians
+    from cabinsense_tools.training.export_encoder import export_classifier, export_encoder, export_gaussians
     from cabinsense_tools.training.teacher import train_teacher
 
     mixer, stem = corpus.mixer, out.resolve()
@@ -118,7 +122,7 @@ def _encoder_frontend(recipe: Recipe, corpus: Corpus, out: Path) -> tuple[Branch
     teacher = train_teacher(recipe, mixer, Path(f"{stem}.teacher")) if recipe.teacher else None
     student = EncoderTraining(recipe, mixer, teacher).run(Path(f"{stem}.checkpoint"))
     files = {_ENCODER: export_encoder(student.network), _GAUSSIANS: gaussians_file([export_gaussians(student.pooling)])}
-    return encoder_branch(recipe, mixer.sources.events), files
+    return encoder_branch(recipe, mixer.sources.events), files, export_classifier(student.present)
 
 
 def encoder_branch(recipe: Recipe, events: list[str]) -> BranchSettings:

@@ -78,7 +78,7 @@ def field(study):
         missed("named", 0.8, 1),
         ("misnamed", 0, 0.1),
         ("blamed", 0, 0.05),
-        missed("blamed with a whine", 0, 0.1),
+        ("blamed with a whine", 0, 0.1),
         missed("other_misnamed", 0, 0.15),
         missed("snr_error_db", 0, 2),
         ("level_error_db", 0, 3),

@@ -102,8 +102,8 @@ def test_no_passenger_is_blamed_for_the_cars_own_voice(cabin):
 
 
 def test_the_driver_is_not_blamed_for_a_cut_in_the_cars_own_voice(cabin):
-    beginnings = [clip("talking")[:end] for end in range(16_000, 48_000, 2000)]
-    cut = [samples for samples in beginnings if cabin.detect(samples).causes[:2] == ["cut_end", "talking"]]
+    beginnings = [clip("talking")[:end] for end in range(16_000, 48_000, 500)]
+    cut = [samples for samples in beginnings if {"cut_end", "talking"} <= set(cabin.detect(samples).causes)]
     assert {cabin.detect(samples, playback="speech").causes[0] for samples in cut} == {"playback"}
 
 

@@ -24,23 +24,28 @@ def answer(
     """`early_margin` is None once the window has ended."""
     detected = policy.detected(scores, early_margin or 0.0)
     spans = {event: [timeline.as_received(span) for span in _spans(streams, event, timeline)] for event in detected}
-    # The car's own sound is no event, whatever it sounds like.
-    events = _events(policy, scores, {event: spans[event] for event in spans if event != policy.played_event}, speech)
     outside = {event for event in detected if _overlaps(spans[event], speech) is False}
-    meter, command = next((stream.meter for stream in streams if stream.meter), None), None
+    meter, command, levels = next((stream.meter for stream in streams if stream.meter), None), None, {}
     if meter is None or not policy.has_command:
         causes = _unmeasured_causes([event for event in detected if event not in outside], playback, timeline, policy)
     else:
         measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
-        levels = sound_levels(measured, meter.settings, {event: events[event]["score"] for event in detected})
-        heard = {policy.cause_of(sound): level for sound, level in levels.items() if sound not in outside}
+        own_scores = {
+            target.name: score for target, score in zip(policy.targets, scores, strict=True) if target.name in spans
+        }
+        levels = sound_levels(measured, meter.settings, own_scores)
         if playback and measured.span:
-            heard = with_playback(heard, level_over(playback.powers(measured.span)[0], measured.powers[DRIVER]))
+            levels = with_playback(levels, level_over(playback.powers(measured.span)[0], measured.powers[DRIVER]))
+            spans = {event: spans[event] for event in spans if event in levels}
+        heard = {policy.cause_of(sound): level for sound, level in levels.items() if sound not in outside}
         causes = _without_doubtful(rank_causes(measured, heard, policy.causes), policy, early_margin is not None)
         if measured.span:
             command = _command(speech or timeline.as_received(measured.span), measured.powers[DRIVER], heard)
-            for event in set(detected) - {policy.played_event}:
-                events[event]["level_db"] = round(levels[event], 1)
+    # The car's own sound is no event, whatever it sounds like.
+    spans = {event: spans[event] for event in spans if event != policy.played_event}
+    events = _events(policy, scores, spans, speech)
+    for event in spans if command else ():
+        events[event]["level_db"] = round(levels[event], 1)
     advice = policy.causes[causes[0]].advice if causes else None
     wording = {"explanation": policy.explanation(causes), "advice": advice}
     return {"events": events, "command": command, "causes": causes, **wording}

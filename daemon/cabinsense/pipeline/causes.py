@@ -61,7 +61,7 @@ def sound_levels(measured: Measurement, settings: MeasurementSettings, scores: M
 
 
 def with_playback(levels: Mapping[str, float], playback: float) -> dict[str, float]:
-    """The levels of what can be blamed beside playback that has been removed."""
+    """The levels of what can be believed beside playback that has been removed."""
     clear = {name: level for name, level in levels.items() if name == NOISE or level > playback - _REMAINDER_DB}
     return clear | {PLAYBACK: playback}
 

@@ -62,7 +62,8 @@ def _cpu_percent(pid: int, work: Callable[[], object]) -> float:
 
 
 def real_time_rows(windows: list[Samples], microphone: bool) -> Iterator[Row]:
-    """The daemon's share of a core during a press, with the start and the result."""
+    """The daemon's share of a core during a press, with the start and the result; and the microphone's delay."""
+    waits = []
 
     def upload(window: Samples) -> None:
         client.start_audio()
@@ -74,7 +75,10 @@ def real_time_rows(windows: list[Samples], microphone: bool) -> Iterator[Row]:
     def capture(window: Samples) -> None:
         client.start()
         time.sleep(len(window) / RATE)
-        if client.stop().status not in ("ok", "no_signal"):
+        released = time.perf_counter()
+        status = client.stop().status
+        waits.append((time.perf_counter() - released) * 1000)
+        if status not in ("ok", "no_signal"):
             raise CabinsenseError(f"the microphone does not work: {client.status().microphone_error}")
 
     presses = {"socket": upload, "microphone": capture} if microphone else {"socket": upload}
@@ -82,6 +86,8 @@ def real_time_rows(windows: list[Samples], microphone: bool) -> Iterator[Row]:
         for source, press in presses.items():
             shares = [_cpu_percent(daemon.process.pid, partial(press, window)) for window in windows]
             yield Row(what=f"during a press, audio from the {source}", unit="% CPU", ours=float(np.median(shares)))
+    if waits:
+        yield Row(what="release to result, from the microphone, median", unit="ms", ours=float(np.median(waits)))
 
 
 def soak_rows(windows: list[Samples], count: int) -> Iterator[Row]:

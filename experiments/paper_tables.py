@@ -145,7 +145,7 @@ def run(sources: Path, dev_key: Path, yamnet: Path, work: Path) -> None:
     systems = dict.fromkeys(RECIPES, recipe_costs)
     systems["fusion"] = lambda _: bundle_costs([work / recipe for recipe in FUSED], keys)
     systems["yamnet"] = lambda _: yamnet_costs(yamnet, keys)
-    systems["cabin"] = lambda _: bundle_costs(["cabin"], keys)
+    systems["cabin-0.2"] = lambda _: bundle_costs(["cabin-0.2"], keys)
     lines = [f"| system | {' | '.join(COLUMNS)} |", "|---" * (len(COLUMNS) + 1) + "|"]
     for name, measure in systems.items():
         if not (stored := work / f"{name}.json").exists():

@@ -12,7 +12,7 @@ _LEVEL_RANGE_DB = 40.0  # an estimate further from the driver's level means noth
 _MAX_SCORE = 50.0
 # A loud sound at the window's edge is easily taken for the driver, so beside one a cut must be this likely.
 _SURE_CUT = 0.9
-_REMAINDER_DB = 15.0  # a sound this far below the playback may be what its removal left
+_REMAINDER_DB = 12.0  # a sound this far below the playback may be what its removal left
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ def mix_sets(sources: Path, work: Path) -> None:
     table, groups = read_sources(sources), defaultdict(list)
     parts = defaultdict(list)
     for row in table.rows:
+        if row["kind"] in ("crying", "barking"):  # neither the paper nor dev has them
+            continue
         (parts["new"] if is_held_out(row, 5) else groups[row["kind"], row["group"]]).append(row)
     for number, ((kind, _), rows) in enumerate(groups.items()):
         # A cough or a ringtone is mostly its group's only clip, so a fifth of those are held out instead.

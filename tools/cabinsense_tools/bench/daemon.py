@@ -63,7 +63,7 @@ def _cpu_percent(pid: int, work: Callable[[], object]) -> float:
 
 def real_time_rows(windows: list[Samples], microphone: bool) -> Iterator[Row]:
     """The daemon's share of a core during a press, with the start and the result; and the microphone's delay."""
-    waits = []
+    waits: list[float] = []
 
     def upload(window: Samples) -> None:
         client.start_audio()

@@ -46,7 +46,7 @@ def test_changed_audio_costs_little(study):
     assert false["no_event with a start beep"] - study.decisions()["no_event windows with any event"] <= 0.02
 
 
-@pytest.mark.xfail(strict=True, reason="the prior that keeps wrong names under a tenth finds only 30% of pairs")
+@pytest.mark.xfail(strict=True, reason="the prior that keeps wrong names under a tenth finds only a third of pairs")
 def test_both_of_two_events_are_named(study):
     assert study.decisions()["both of two events named"] >= 0.45
 

@@ -98,7 +98,7 @@ def test_nuisance_projection_makes_scores_deaf_to_the_car():
     assert projected < plain / 4
 
 
-def test_the_runtime_mirrors_the_torch_network_and_can_start_another(tmp_path):
+def test_the_runtime_mirrors_the_torch_network():
     recipe = read_recipe("cabin")
     features, torch_frames = recipe.encoder_features, torch.randn(2, 200, recipe.encoder_features.width) * 3
     network, pooling = Network(recipe.encoder, features, 8, 10), Pooling(32, 32, recipe.back_end.relevance)

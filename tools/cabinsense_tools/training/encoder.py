@@ -44,7 +44,7 @@ class EncoderTraining:
         if plan.start:
             start_from(plan.start, network, pooling, torch.from_numpy(self._batch(0)["frames"]).float())
 
-    def run(self, checkpoint: Path, stop_after: int | None = None) -> Student:
+    def run(self, checkpoint: Path) -> Student:
         recipe, plan = self._recipe, self._plan
         matrices = [layer.weight for layer in self.student.network.layers()]
         rest = [parameter for parameter in self.student.parameters() if all(parameter is not m for m in matrices)]
@@ -55,7 +55,7 @@ class EncoderTraining:
         identity = recipe.model_dump_json(include={"seed", "mixing", "features", "teacher", "encoder"})
         identity += recipe.back_end.model_dump_json(include={"gaussians", "relevance"}) + self._mixer.sources.identity
         job = loop.Job("encoder", self.student, optimisers, plan, self._batch, self._losses, identity)
-        loop.run(job, checkpoint, stop_after)
+        loop.run(job, checkpoint)
         return self.student.eval()
 
     def _batch(self, number: int) -> Batch:

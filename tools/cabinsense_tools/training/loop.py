@@ -38,11 +38,11 @@ class Job:
     identity: str  # all that decides the outcome; a checkpoint with another is refused
 
 
-def run(job: Job, checkpoint: Path, stop_after: int | None = None) -> None:
-    """Train on one core, up to the schedule's last round or round number `stop_after`."""
+def run(job: Job, checkpoint: Path) -> None:
+    """Train on one core, from the checkpoint if there is one."""
     _configure_process()
     schedule = job.schedule
-    done, rounds = _resume(job, checkpoint), stop_after or schedule.total_rounds
+    done, rounds = _resume(job, checkpoint), schedule.total_rounds
     if done >= rounds:
         return
     per_round = schedule.batches * schedule.passes
@@ -51,9 +51,9 @@ def run(job: Job, checkpoint: Path, stop_after: int | None = None) -> None:
         for round_ in range(done, rounds):
             rng, losses = np.random.default_rng(round_), defaultdict(list)
             # A batch's statistics depend on its windows' length, so the end is trained with those of the runtime.
-            job.model.train(round_ < _FROZEN_NORMS_FROM * schedule.total_rounds)
+            job.model.train(round_ < _FROZEN_NORMS_FROM * rounds)
             for step, batch in enumerate(_passes(rng, batches, schedule), round_ * per_round):
-                rate = schedule.learning_rate * _rate_factor(step, schedule.total_rounds * per_round)
+                rate = schedule.learning_rate * _rate_factor(step, rounds * per_round)
                 tensors = {name: torch.from_numpy(array).to(torch.float32, copy=True) for name, array in batch.items()}
                 for name, loss in _step(job, job.losses(tensors, rng), rate).items():
                     losses[name].append(loss)

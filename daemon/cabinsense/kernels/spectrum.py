@@ -30,10 +30,15 @@ class Tables(NamedTuple):
     depth: int  # the hops that 16 frames cover
 
 
-def mel_filters(settings: FeatureSettings, fft_size: int) -> Doubles:
-    """Triangles of height one, evenly spaced on HTK's mel scale; (bands, bins)."""
+def mel_corners(settings: FeatureSettings) -> Doubles:
+    """In Hz, evenly spaced on HTK's mel scale: the low edge, each band's centre, and the high edge."""
     low, high = np.log1p(np.array([settings.low_hz, settings.high_hz]) / 700)
-    corners = 700 * np.expm1(np.linspace(low, high, settings.bands + 2))
+    return np.asarray(700 * np.expm1(np.linspace(low, high, settings.bands + 2)))
+
+
+def mel_filters(settings: FeatureSettings, fft_size: int) -> Doubles:
+    """Triangles of height one; (bands, bins)."""
+    corners = mel_corners(settings)
     hertz = np.arange(fft_size // 2 + 1) * RATE / fft_size
     return np.array([np.interp(hertz, corners[band : band + 3], [0, 1, 0]) for band in range(settings.bands)])
 

@@ -1,6 +1,5 @@
 """What drivers would hear: a system's decisions, causes and measurements, set against a key."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,7 @@ from pydantic import BaseModel
 from cabinsense.errors import CabinsenseError
 from cabinsense.result import NO_EVENT, OTHER, Result
 from cabinsense_tools.files.keys import Entry
-from cabinsense_tools.files.tables import name_of
+from cabinsense_tools.files.tables import finite_number, name_of
 
 NO_CAUSE = "none"
 _PLAIN_PART = "events"  # of a key with parts: the windows with one event or none, at ordinary levels
@@ -118,11 +117,7 @@ def _confusion(pairs: list[tuple[str, str]]) -> dict[str, dict[str, int]]:
 
 
 def _number(entry: Entry, column: str, text: str) -> float:
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
+    if (number := finite_number(text)) is None:
         raise CabinsenseError(f'{entry.origin}: "{text}" in the column {column} is not a number')
     return number
 

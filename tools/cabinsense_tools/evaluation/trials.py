@@ -1,6 +1,5 @@
 """Trials: a system's score and decision for every pair of window and target, beside the truth."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from cabinsense.errors import CabinsenseError
 from cabinsense.kernels.arrays import Doubles
 from cabinsense.result import Result
 from cabinsense_tools.files.keys import Entry, Truth
-from cabinsense_tools.files.tables import name_of, read_text
+from cabinsense_tools.files.tables import finite_number, name_of, read_text
 
 PAPER_TARGETS = ("music", "phone", "talking", "coughing", "laughing", "no_event")
 
@@ -73,11 +72,7 @@ def read_trials(system: str, path: Path, key: list[Entry]) -> Trials:
                 continue
             raise TrialError(f"{path} line {number}: a trial must read `{_FORM}`")
         target, condition, segment, decision, text = match.groups()
-        try:
-            score = float(text.replace(",", "."))
-        except ValueError:
-            score = math.nan
-        if not math.isfinite(score):
+        if (score := finite_number(text)) is None:
             raise TrialError(f'{path} line {number}: the score "{text}" is not a finite number')
         if (row := rows.get(segment)) is None and (row := rows.get(segment.lower())) is None:
             unknown.append(f"{segment} (line {number})")

@@ -1,6 +1,7 @@
 """The one reader of tables (keys, logs, source lists): it finds the header, and gives rows by their columns' names."""
 
 import csv
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -101,6 +102,15 @@ def column_name(text: str) -> str:
     name = name_of(re.sub(r"[(\[](s|sec|seconds)[)\]]", "", text, flags=re.IGNORECASE))
     name = re.sub(r"^(start|end)_time$", r"\1", name)
     return _SYNONYMS.get(name, name)
+
+
+def finite_number(text: str) -> float | None:
+    """With a decimal point or comma. None for anything else, infinity and NaN included."""
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 def as_text(cell: str) -> str:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cabinsense.bundle.manifest import RATE, FeatureSettings
 from cabinsense.kernels.arrays import Doubles, Floats
-from cabinsense.kernels.spectrum import band_energies
+from cabinsense.kernels.spectrum import band_energies, mel_corners
 from cabinsense.result import DRIVER, Seconds
 from cabinsense_tools.mixing.cabin import LEVEL_ABOVE_HZ
 from cabinsense_tools.mixing.events import measured_sources, source_of
@@ -31,8 +31,7 @@ def audible_power_weights(features: FeatureSettings) -> Doubles:
     """(bands, SHARE_BANDS): from a step's summed band energies to its mean square after a second-order high-pass."""
     tone = np.sqrt(2) * np.sin(2 * np.pi * np.arange(features.frame_samples) * 1000 / RATE)
     full_scale = np.exp(band_energies(features, tone.astype(np.float32))).sum() * STRIDE
-    low, high = np.log1p(np.array([features.low_hz, features.high_hz]) / 700)
-    centres = 700 * np.expm1(np.linspace(low, high, features.bands + 2)[1:-1])
+    centres = mel_corners(features)[1:-1]
     response = 1 / (1 + (LEVEL_ABOVE_HZ / centres) ** 4)
     return np.asarray(_band_pooling(features) * response[:, None] / full_scale, np.float64)
 

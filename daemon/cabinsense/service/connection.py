@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial
+from typing import cast
 
 from pydantic import ValidationError
 
@@ -17,6 +18,7 @@ from cabinsense.service.sessions import MicrophoneSession, Session, SessionConte
 
 STALL_SECONDS = 5.0  # for a message to be completed, and for replies to be read
 _STOPS = ("window-stop", "audio-stop", "window-cancel")
+_INCOMING = memoryview(bytearray(1 << 16))  # shared by all connections, since each copies its bytes out at once
 
 
 class State(Enum):
@@ -26,78 +28,108 @@ class State(Enum):
     EXPIRED = auto()  # the window ended by itself, so its late chunks and one stop are ignored
 
 
-class Connection:
-    def __init__(
-        self, daemon: Daemon, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, late_bytes: int
-    ) -> None:
+class Connection(asyncio.BufferedProtocol):
+    """Nothing is read while a message waits, so a client can make the daemon hold little more than one."""
+
+    def __init__(self, daemon: Daemon, late_bytes: int) -> None:
         """The first `late_bytes` were sent an unknown time before the daemon could accept the connection."""
-        self._daemon = daemon
-        self._reader, self._writer = reader, writer
+        self._daemon, self._loop = daemon, asyncio.get_running_loop()
         self._packets = PacketReader()
         self._late_bytes = late_bytes
         self._received_bytes = 0
         self._arrived = 0.0  # when the message now being served came
         self._state = State.IDLE
         self._session: Session | None = None  # while OPEN or STOPPING
-        self._result_sent = asyncio.Event()
+        self._is_backed_up = False  # the client has not read its replies
+        self._scheduled: asyncio.Handle | None = None  # its next turn, or else its deadline
 
-    def start(self) -> None:
-        """Serve the client in a task of its own. Cancelling the task closes the connection."""
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
         connections, limit = self._daemon.connections, self._daemon.config.max_connections
-        if len(connections) >= limit:
-            self._refuse(Refusal("too_many_connections", f"the daemon already has its limit of {limit} connections"))
-            self._writer.close()
-            return
-        task = asyncio.create_task(self._serve())
-        connections.add(task)
-        task.add_done_callback(connections.discard)
+        if len(connections) < limit:
+            connections.add(self)
+        else:
+            self._end_with(Refusal("too_many_connections", f"the daemon already has its limit of {limit} connections"))
 
-    async def _serve(self) -> None:
-        try:
-            while True:
-                is_late = self._received_bytes - len(self._packets.buffer) < self._late_bytes
-                self._handle(await self._next_packet(), is_late)
-                if self._state is State.STOPPING:
-                    await self._result_sent.wait()
-                if self._writer.transport.get_write_buffer_size():
-                    await asyncio.wait_for(self._writer.drain(), STALL_SECONDS)
-                if self._packets.buffer:
-                    await asyncio.sleep(0)  # other clients take their turn
-        except FramingError as error:
-            self._refuse(error)
-        except EOFError:
-            pass
-        except OSError:  # the client is gone, or does not read its replies
-            self._writer.transport.abort()
-        finally:
-            await self._close()
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _INCOMING
 
-    async def _next_packet(self) -> Packet:
-        deadline = None
-        while not (packet := self._packets.next()):
-            if self._packets.buffer and not deadline:
-                deadline = time.monotonic() + STALL_SECONDS
-            try:
-                async with asyncio.timeout_at(deadline):
-                    received = await self._reader.read(1 << 16)
-            except TimeoutError:
-                raise FramingError("timeout", f"a message was left unfinished for {STALL_SECONDS:g} s") from None
-            if not received:
-                if self._packets.buffer.strip():
-                    raise FramingError("bad_frame", "the connection ended in the middle of a message")
-                raise EOFError
-            self._arrived = time.monotonic()
-            self._received_bytes += len(received)
-            self._packets.buffer += received
-        return packet
+    def buffer_updated(self, nbytes: int) -> None:
+        self._arrived = time.monotonic()
+        self._received_bytes += nbytes
+        self._packets.buffer += _INCOMING[:nbytes]
+        self._serve_one()
 
-    async def _close(self) -> None:
+    def eof_received(self) -> None:
+        if self._packets.buffer.strip():
+            self._refuse(FramingError("bad_frame", "the connection ended in the middle of a message"))
+        self.close()
+
+    def pause_writing(self) -> None:
+        self._is_backed_up = True
+
+    def resume_writing(self) -> None:
+        self._is_backed_up = False
+        self._go_on()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close()
+        self._schedule(None)
+        self._daemon.connections.discard(self)
+
+    def close(self) -> None:
+        """An open window is answered first."""
         if self._session:
             self._session.abandon("cancelled")
-        self._writer.close()
-        with suppress(OSError):
-            await asyncio.wait_for(self._writer.wait_closed(), STALL_SECONDS)
-        self._writer.transport.abort()
+        self._transport.close()
+        self._schedule(self._transport.abort, STALL_SECONDS)
+
+    def _serve_one(self) -> None:
+        is_late = self._received_bytes - len(self._packets.buffer) < self._late_bytes
+        try:
+            if packet := self._packets.next():
+                self._handle(packet, is_late)
+                self._go_on()
+            else:
+                self._await_rest()
+        except FramingError as error:
+            self._end_with(error)
+        except Exception:
+            self.close()  # its client must not wait for an answer that will never come
+            raise
+
+    def _go_on(self) -> None:
+        """After a message, or when what held the next one back is over."""
+        if self._transport.is_closing():
+            return
+        if self._is_backed_up:
+            self._schedule(self._transport.abort, STALL_SECONDS)
+        elif self._packets.buffer and self._state is not State.STOPPING:
+            self._schedule(self._serve_one)  # other clients take their turn first
+        else:
+            self._schedule(None)
+        if self._scheduled or self._state is State.STOPPING:
+            self._transport.pause_reading()
+        else:
+            self._transport.resume_reading()
+
+    def _await_rest(self) -> None:
+        if not self._packets.buffer:
+            self._schedule(None)
+        elif not isinstance(self._scheduled, asyncio.TimerHandle):  # more of the same message wins no more time
+            error = FramingError("timeout", f"a message was left unfinished for {STALL_SECONDS:g} s")
+            self._schedule(partial(self._end_with, error), STALL_SECONDS)
+        self._transport.resume_reading()
+
+    def _schedule(self, action: Callable[[], None] | None, delay: float = 0) -> None:
+        """In place of whatever was scheduled."""
+        if self._scheduled:
+            self._scheduled.cancel()
+        self._scheduled = action and (self._loop.call_later(delay, action) if delay else self._loop.call_soon(action))
+
+    def _end_with(self, error: Refusal) -> None:
+        self._refuse(error)
+        self.close()
 
     def _handle(self, packet: Packet, is_late: bool) -> None:
         kind, data, payload = packet
@@ -135,7 +167,6 @@ class Connection:
         else:
             self._session = MicrophoneSession(context, start, daemon.microphone, self._arrived)
         self._state = State.OPEN
-        self._result_sent.clear()
         daemon.open_windows += 1
         if isinstance(self._session, MicrophoneSession):
             if is_late:
@@ -166,11 +197,13 @@ class Connection:
         self._send("result", result)
         self._daemon.record(result, level_db)
         self._daemon.open_windows -= 1
+        self._session = None
         if self._state is State.STOPPING:
             self._daemon.latencies.append(time.monotonic() - self._arrived)
-        self._state = State.IDLE if self._state is State.STOPPING else State.EXPIRED
-        self._session = None
-        self._result_sent.set()
+            self._state = State.IDLE
+            self._go_on()
+        else:
+            self._state = State.EXPIRED
 
     def _refuse(self, error: CabinsenseError, id: object = None) -> None:
         self._daemon.errors += 1
@@ -180,5 +213,5 @@ class Connection:
         self._send("error", Error(code=code, text=str(error)[:1000], id=id))
 
     def _send(self, kind: str, data: object) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(encode(kind, data))
+        if not self._transport.is_closing():
+            self._transport.write(encode(kind, data))

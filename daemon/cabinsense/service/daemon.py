@@ -1,9 +1,9 @@
 """What all connections share: the model, the settings, the microphone, and the counts for `status`."""
 
-import asyncio
 import math
 import time
 from collections import Counter, deque
+from typing import Protocol
 
 from cabinsense.detector import Detector
 from cabinsense.protocol.framing import MAX_LINE_BYTES, MAX_PAYLOAD_BYTES
@@ -13,12 +13,16 @@ from cabinsense.service.config import Config
 from cabinsense.service.microphone.device import Microphone
 
 
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
 class Daemon:
     def __init__(self, config: Config, detector: Detector, microphone: Microphone) -> None:
         self.config = config
         self.detector = detector
         self.microphone = microphone
-        self.connections: set[asyncio.Task[None]] = set()
+        self.connections: set[Closable] = set()
         self.open_windows = 0
         self.errors = 0
         self.reload_error: str | None = None

@@ -6,8 +6,10 @@ import logging
 import select
 import signal
 import socket
+import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 
 from cabinsense.detector import Detector
 from cabinsense.errors import CabinsenseError
@@ -48,12 +50,20 @@ async def serve(read_config: Callable[[], Config]) -> None:
                 systemd.notify("READY=1")
                 await stop.wait()
                 systemd.notify("STOPPING=1")
-                for task in (*tasks, *daemon.connections):
+                for task in tasks:
                     task.cancel()
-            if daemon.connections:  # they send the results of their open windows
-                await asyncio.wait(daemon.connections, timeout=_SHUTDOWN_SECONDS)
+            await _close_connections(daemon)
     finally:
         microphone.shut_down()
+
+
+async def _close_connections(daemon: Daemon) -> None:
+    """Their clients get a moment to read the results of their open windows."""
+    for connection in list(daemon.connections):
+        connection.close()
+    deadline = time.monotonic() + _SHUTDOWN_SECONDS
+    while daemon.connections and time.monotonic() < deadline:
+        await asyncio.sleep(0.005)
 
 
 async def _accept_clients(daemon: Daemon, listener: socket.socket) -> None:
@@ -78,8 +88,7 @@ async def _accept_clients(daemon: Daemon, listener: socket.socket) -> None:
                 late_bytes = len(client.recv(MAX_PAYLOAD_BYTES, socket.MSG_PEEK))
         else:
             last_error = None
-        reader, writer = await asyncio.open_unix_connection(sock=client)
-        Connection(daemon, reader, writer, late_bytes).start()
+        await asyncio.get_running_loop().connect_accepted_socket(partial(Connection, daemon, late_bytes), client)
 
 
 async def _feed_watchdog() -> None:

@@ -43,12 +43,12 @@ def test_chunking_never_changes_a_result(detector, phone, cuts, rate):
 
 def test_a_block_is_computed_when_the_wanted_samples_have_come(cabin, phone):
     window = cabin.window()
-    assert window.samples_wanted == 6400  # 0.4 s
-    window.push(phone[:6399])
+    assert window.samples_wanted == 7680  # 0.48 s
+    window.push(phone[:7679])
     assert (window.samples_wanted, window.level_db) == (1, None)
-    window.push(phone[6399:6400])
-    assert window.samples_wanted == 6400
-    assert window.level_db == pytest.approx(10 * np.log10(np.mean((phone[:6400] / 32768) ** 2)), abs=0.01)
+    window.push(phone[7679:7680])
+    assert window.samples_wanted == 7680
+    assert window.level_db == pytest.approx(10 * np.log10(np.mean((phone[:7680] / 32768) ** 2)), abs=0.01)
 
 
 def test_a_chunk_longer_than_is_computed_at_once_loses_nothing(cabin, phone):

@@ -13,8 +13,8 @@ from cabinsense.pipeline.playback.removal import PlaybackRemover
 from cabinsense.pipeline.resampling import Resampler
 
 # Each run of the kernels and the encoder has a fixed cost, but a longer block leaves more to do at the release.
-BLOCK_SECONDS = 0.4
-_BLOCKS_AT_ONCE = 15  # of a long chunk: enough to be fast, few enough for small intermediate arrays
+BLOCK_SECONDS = 0.48  # a whole number of the spectrum kernel's 16 frames
+_BLOCKS_AT_ONCE = 13  # of a long chunk: enough to be fast, few enough for small intermediate arrays
 
 
 class Intake:

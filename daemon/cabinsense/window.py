@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from cabinsense.errors import AudioError, CabinsenseError, SettingsError
 from cabinsense.kernels.arrays import Floats, Samples
-from cabinsense.pipeline.answer import Fields, answer
+from cabinsense.pipeline.answer import Fields, Heard, answer
 from cabinsense.pipeline.branch import BranchStream
 from cabinsense.pipeline.decisions import Policy
 from cabinsense.pipeline.intake import Intake, ReferenceIntake
@@ -120,6 +120,10 @@ class Window:
         """What each branch's head is given: after `finish`, the window's supervectors."""
         return [stream.accumulator.vector() for stream in self._streams]
 
+    def heard(self) -> Heard:
+        """All that an answer is made from, beside the scores."""
+        return Heard(self._streams, self._remover.meter if self._remover else None, self._timeline)
+
     def _checked_speech(self, speech: Span) -> Span:
         if not (len(speech) == 2 and 0 <= speech[0] < speech[1]):
             raise SettingsError(f"speech must be a start and a later end in seconds, not {speech}")
@@ -145,9 +149,7 @@ class Window:
         if not self._intake.levels.has_signal:
             return self._result("no_signal")
         scores = self._model.scores(self.vectors())
-        playback = self._remover.meter if self._remover else None
-        body = answer(scores, self._streams, playback, self._timeline, self._policy, speech, early_margin)
-        return self._result("ok", body)
+        return self._result("ok", answer(scores, self.heard(), self._policy, speech, early_margin))
 
     def _result(self, status: Status, body: Fields | None = None) -> Result:
         flags: list[Flag] = ["clipped"] if self._intake.levels.is_clipped else []

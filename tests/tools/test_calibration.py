@@ -64,6 +64,20 @@ def test_folds_keep_speakers_and_recordings_apart():
     assert all(len(fitted) > 100 and heard(fitted).isdisjoint(heard(tested)) for fitted, tested in splits)
 
 
+def test_calibrate_reports_the_causes_that_evaluate_would(keys, tmp_path):
+    rows = ["path,events,speaker,cause"]
+    for entry in read_key(keys[1]):
+        if len(entry.events) == 1 and "dog" not in entry.events:
+            (event,) = entry.events
+            rows.append(f"{entry.file},{event},{entry.speaker},{event.replace('no_event', 'none')}")
+    (key := tmp_path / "key.csv").write_text("\n".join(rows))
+    (calibrated,), (evaluated,) = run_json("calibrate", key, "--out", tmp_path / "car"), run_json("evaluate", key)
+    for figure in ("right", "wrong", "needless", "confusion"):
+        assert calibrated["before"]["field"][figure] == evaluated["field"][figure]
+    assert 0 < calibrated["after"]["field"]["right"]["value"] < 1
+    assert "needless" in run("calibrate", key, "--out", tmp_path / "again").stdout
+
+
 def test_calibrate_and_fuse_use_the_bundles_own_calibration_settings(keys, tmp_path):
     offsets = []
     for weight in (1, 8):

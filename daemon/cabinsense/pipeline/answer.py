@@ -1,10 +1,11 @@
 """The body of a result: each event's decision, the command, the causes and their explanation."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from cabinsense.pipeline.branch import BranchStream
 from cabinsense.pipeline.causes import decibels, level_over, rank_causes, sound_levels, with_playback
 from cabinsense.pipeline.decisions import Policy
+from cabinsense.pipeline.measurement import CommandMeter
 from cabinsense.pipeline.playback.removal import PlaybackMeter
 from cabinsense.pipeline.timeline import Timeline
 from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_EVENT, NO_SPEECH, NOISE, PLAYBACK, Span
@@ -12,53 +13,77 @@ from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_EVENT, NO_SPEECH, N
 Fields = dict[str, Any]  # plain values, because a Result validates them all faster in one call
 
 
+class Heard(NamedTuple):
+    """What a window has gathered."""
+
+    streams: list[BranchStream]
+    playback: PlaybackMeter | None
+    timeline: Timeline
+
+
+class _Findings(NamedTuple):
+    spans: dict[str, list[Span]]  # of each event that is believed
+    causes: list[str]
+    command: Fields | None = None
+    levels: dict[str, float] | None = None  # over the command's, if there is one
+
+
 def answer(
-    scores: list[float],
-    streams: list[BranchStream],
-    playback: PlaybackMeter | None,
-    timeline: Timeline,
-    policy: Policy,
-    speech: Span | None,
-    early_margin: float | None,
+    scores: list[float], heard: Heard, policy: Policy, speech: Span | None, early_margin: float | None
 ) -> Fields:
     """`early_margin` is None once the window has ended."""
-    detected = policy.detected(scores, early_margin or 0.0)
-    spans = {event: [timeline.as_received(span) for span in _spans(streams, event, timeline)] for event in detected}
-    outside = {event for event in detected if _overlaps(spans[event], speech) is False}
-    meter, command, levels = next((stream.meter for stream in streams if stream.meter), None), None, {}
-    if meter is None or not policy.has_command:
-        causes = _unmeasured_causes([event for event in detected if event not in outside], playback, timeline, policy)
+    spans = {event: _spans(heard, event) for event in policy.detected(scores, early_margin or 0.0)}
+    named_scores = {target.name: score for target, score in zip(policy.targets, scores, strict=True)}
+    meter = next((stream.meter for stream in heard.streams if stream.meter), None)
+    if meter and policy.has_command:
+        found = _measured(meter, heard, spans, named_scores, policy, speech)
+        causes = _without_doubtful(found.causes, policy, early_margin is not None)
     else:
-        measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
-        own_scores = {
-            target.name: score for target, score in zip(policy.targets, scores, strict=True) if target.name in spans
-        }
-        levels = sound_levels(measured, meter.settings, own_scores)
-        if playback and measured.span:
-            levels = with_playback(levels, level_over(playback.powers(measured.span)[0], measured.powers[DRIVER]))
-            spans = {event: spans[event] for event in spans if event in levels}
-        heard = {policy.cause_of(sound): level for sound, level in levels.items() if sound not in outside}
-        causes = _without_doubtful(rank_causes(measured, heard, policy.causes), policy, early_margin is not None)
-        if measured.span:
-            command = _command(speech or timeline.as_received(measured.span), measured.powers[DRIVER], heard)
-    # The car's own sound is no event, whatever it sounds like.
-    spans = {event: spans[event] for event in spans if event != policy.played_event}
-    events = _events(policy, scores, spans, speech)
-    for event in spans if command else ():
-        events[event]["level_db"] = round(levels[event], 1)
-    advice = policy.causes[causes[0]].advice if causes else None
-    wording = {"explanation": policy.explanation(causes), "advice": advice}
-    return {"events": events, "command": command, "causes": causes, **wording}
+        found = _unmeasured(heard, spans, policy, speech)
+        causes = found.causes
+    return {
+        "events": _events(named_scores, found, policy.played_event, speech),
+        "command": found.command,
+        "causes": causes,
+        "explanation": policy.explanation(causes),
+        "advice": policy.causes[causes[0]].advice if causes else None,
+    }
 
 
-def _unmeasured_causes(
-    events: list[str], playback: PlaybackMeter | None, timeline: Timeline, policy: Policy
-) -> list[str]:
+def _measured(
+    meter: CommandMeter,
+    heard: Heard,
+    spans: dict[str, list[Span]],
+    scores: dict[str, float],
+    policy: Policy,
+    speech: Span | None,
+) -> _Findings:
+    """Each sound is blamed by its level over the driver's."""
+    timeline = heard.timeline
+    measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
+    levels = sound_levels(measured, meter.settings, {event: scores[event] for event in spans})
+    if heard.playback and measured.span:
+        levels = with_playback(levels, level_over(heard.playback.powers(measured.span)[0], measured.powers[DRIVER]))
+        spans = {event: spans[event] for event in spans if event in levels}
+    blamable = {
+        policy.cause_of(sound): level
+        for sound, level in levels.items()
+        if _overlaps(spans.get(sound, []), speech) is not False
+    }
+    causes = rank_causes(measured, blamable, policy.causes)
+    if not measured.span:
+        return _Findings(spans, causes)
+    command = _command(speech or timeline.as_received(measured.span), measured.powers[DRIVER], blamable)
+    return _Findings(spans, causes, command, levels)
+
+
+def _unmeasured(heard: Heard, spans: dict[str, list[Span]], policy: Policy, speech: Span | None) -> _Findings:
     """With no driver's level to compare them with, all events are blamed."""
-    causes = [policy.cause_of(event) for event in events]
-    if playback and level_over(*playback.powers((0, timeline.heard))) >= policy.causes[PLAYBACK].min_level_db:
+    causes = [policy.cause_of(event) for event in spans if _overlaps(spans[event], speech) is not False]
+    playback, whole = heard.playback, (0, heard.timeline.heard)
+    if playback and level_over(*playback.powers(whole)) >= policy.causes[PLAYBACK].min_level_db:
         causes.insert(0, PLAYBACK)
-    return [cause for cause in causes if policy.causes[cause].enabled]
+    return _Findings(spans, [cause for cause in causes if policy.causes[cause].enabled])
 
 
 def _without_doubtful(causes: list[str], policy: Policy, is_early: bool) -> list[str]:
@@ -80,20 +105,22 @@ def _command(span: Span, power: float, levels: dict[str, float]) -> Fields:
     return command
 
 
-def _spans(streams: list[BranchStream], event: str, timeline: Timeline) -> list[Span]:
-    for stream in streams:
+def _spans(heard: Heard, event: str) -> list[Span]:
+    for stream in heard.streams:
         if stream.tracker and event in stream.tracker.events:
-            return stream.tracker.spans(event, timeline.heard)
+            return [heard.timeline.as_received(span) for span in stream.tracker.spans(event, heard.timeline.heard)]
     return []
 
 
-def _events(policy: Policy, scores: list[float], spans: dict[str, list[Span]], speech: Span | None) -> Fields:
-    """`spans` has an entry for each detected event."""
+def _events(scores: dict[str, float], found: _Findings, played_event: str | None, speech: Span | None) -> Fields:
+    # The car's own sound is no event, whatever it sounds like.
+    spans = {event: own for event, own in found.spans.items() if event != played_event}
     events: Fields = {}
-    for target, score in zip(policy.targets, scores, strict=True):
-        name = target.name
+    for name, score in scores.items():
         is_detected = not spans if name == NO_EVENT else name in spans
         events[name] = {"detected": is_detected, "score": score, "spans": spans.get(name, [])}
+        if name in spans and found.levels:
+            events[name]["level_db"] = round(found.levels[name], 1)
         if speech and name != NO_EVENT:
             events[name]["overlaps"] = is_detected and _overlaps(spans[name], speech)
     return events

@@ -10,6 +10,7 @@ from cabinsense.bundle.reading import Bundle
 from cabinsense.cli.display import aligned
 from cabinsense.errors import CabinsenseError
 from cabinsense.kernels.arrays import Doubles, Floats
+from cabinsense.pipeline.decisions import Policy
 from cabinsense.pipeline.scoring import Calibrator
 from cabinsense.settings import Target
 from cabinsense_tools.bundles.writing import revised
@@ -22,6 +23,7 @@ from cabinsense_tools.files.keys import Truth
 MIN_WINDOWS = 10  # with a target, and without it, before its score is touched
 _SVM_C = 1.0
 _WORTHWHILE = 0.97  # a way of fitting must bring Cllr below this share of a simpler one's
+_CAUSE_FIGURES = ("right", "wrong", "needless")
 
 UNCHANGED, CALIBRATION, SVMS = "unchanged", "calibration", "calibration and SVMs"
 
@@ -40,10 +42,12 @@ class Adapted:
 
     def text(self) -> str:
         targets = list(self.summaries[UNCHANGED].targets)
-        rows = [["cross-validated", "Cavg", "Cllr", *targets]]
+        shares = [name for name in _CAUSE_FIGURES if getattr(self.summaries[UNCHANGED].field, name, None)]
+        rows = [["cross-validated", "Cavg", "Cllr", *targets, *shares]]
         for method, summary in self.summaries.items():
             figures = [summary.cavg, summary.cllr, *(summary.targets[target].cost for target in targets)]
             rows.append([method, *(f"{figure:.4f}" for figure in figures)])
+            rows[-1] += [f"{getattr(summary.field, name).value:.1%}" for name in shares]
         gain = "nothing was gained: the known events keep their scores"
         lines = [aligned(rows), "", gain if self.method == UNCHANGED else f"refitted the {self.method}"]
         if self.added:
@@ -78,6 +82,8 @@ def adapt(bundle: Bundle, windows: ScoredDataset, name: str, new_events: dict[st
     # For each method: the targets whose calibration is refitted, and those that get an SVM.
     methods = {UNCHANGED: (is_new, is_new), CALIBRATION: (enough, is_new), SVMS: (enough, enough)}
 
+    prior = manifest.targets[0].prior
+    all_targets = [*manifest.targets, *(Target(name=e, phrase=phrase, prior=prior) for e, phrase in new_events.items())]
     summaries = {}
     for method, (refitted, with_svm) in methods.items():
         scores = np.zeros(truth.shape)
@@ -85,19 +91,20 @@ def adapt(bundle: Bundle, windows: ScoredDataset, name: str, new_events: dict[st
             fit = _fit(manifest, windows.select(fitted), targets, refitted, with_svm)
             scores[tested] = fit.scores(windows.select(tested))
         summaries[method] = windows.summary(name, targets, scores)
+        summaries[method].field = windows.cause_figures(Policy(all_targets, manifest.exclusive), scores)
     best = UNCHANGED
     for method, summary in summaries.items():
         if summary.cllr < _WORTHWHILE * summaries[best].cllr and summary.cavg <= summaries[best].cavg:
             best = method
 
     fit = _fit(manifest, windows, targets, *methods[best])
-    head, prior = manifest.branches[-1].head, manifest.targets[0].prior
+    head = manifest.branches[-1].head
     adapted = revised(
         bundle,
         {head: extended_head(bundle.files[head], *fit.svms)} if fit.svms else {},
         name=name,
         calibration=fit.calibration,
-        targets=[*manifest.targets, *(Target(name=e, phrase=phrase, prior=prior) for e, phrase in new_events.items())],
+        targets=all_targets,
         speakers=sorted({*manifest.speakers, *(entry.cells.get("speaker", "") for entry in windows.entries)} - {""}),
     )
     return Adapted(adapted, best, summaries, list(new_events), [targets[at] for at in np.flatnonzero(~enough)])

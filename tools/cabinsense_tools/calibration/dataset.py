@@ -1,7 +1,7 @@
 """Labelled windows as a bundle sees them, and the folds in which they are cross-validated."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Self
 
@@ -11,8 +11,10 @@ from sklearn.model_selection import GroupKFold
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError, CabinsenseError
 from cabinsense.kernels.arrays import Doubles, Floats, Indices
-from cabinsense.result import NO_EVENT, OTHER
-from cabinsense_tools.evaluation.field import true_levels
+from cabinsense.pipeline.answer import Heard, answer
+from cabinsense.pipeline.decisions import Policy
+from cabinsense.result import NO_EVENT, OTHER, Result
+from cabinsense_tools.evaluation.field import FieldFigures, field_figures, true_levels
 from cabinsense_tools.evaluation.summary import Summary, summarise
 from cabinsense_tools.evaluation.trials import Trials
 from cabinsense_tools.files.keys import Entry, Truth, truth_of
@@ -26,6 +28,7 @@ class ScoredDataset:
     entries: list[Entry]
     vectors: list[Floats]  # for each branch, (windows, values)
     outputs: Floats  # of all heads
+    heard: dict[int, Heard] = field(default_factory=dict)  # by row, of the windows whose cause the key gives
 
     def select(self, rows: Indices) -> Self:
         return type(self)([self.entries[row] for row in rows], [v[rows] for v in self.vectors], self.outputs[rows])
@@ -47,19 +50,27 @@ class ScoredDataset:
     def summary(self, name: str, targets: list[str], scores: Doubles) -> Summary:
         return summarise(Trials(name, targets, self.entries, scores, scores > 0))
 
+    def cause_figures(self, policy: Policy, scores: Doubles) -> FieldFigures | None:
+        """What drivers would hear with these scores, in the windows whose cause the key gives."""
+        answers = (answer(scores[row].tolist(), heard, policy, None, None) for row, heard in self.heard.items())
+        results = [Result(status="ok", model="", duration=0, **body) for body in answers]
+        return field_figures([self.entries[row] for row in self.heard], results) if results else None
+
 
 def scored_dataset(detector: Detector, windows: Iterable[Scored | AudioError]) -> ScoredDataset:
     """The first fault among the windows is raised; to go on without those windows, filter them out first."""
-    entries, vectors = [], []
+    entries, vectors, heard = list[Entry](), [], {}
     for scored in windows:
         if isinstance(scored, AudioError):
             raise scored
+        if scored.entry.cells.get("cause"):
+            heard[len(entries)] = scored.window.heard()
         entries.append(scored.entry)
         vectors.append(scored.window.vectors())
     if not entries:
         raise CabinsenseError("there is no labelled window that can be scored")
     by_branch = [np.array(branch) for branch in zip(*vectors, strict=True)]
-    return ScoredDataset(entries, by_branch, detector.model.outputs(by_branch))
+    return ScoredDataset(entries, by_branch, detector.model.outputs(by_branch), heard)
 
 
 def recordings_of(entry: Entry) -> str:

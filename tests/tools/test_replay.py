@@ -112,9 +112,20 @@ def test_the_csv_stays_text_and_is_read_back_once_labelled(drive, tmp_path):
 
 def test_audacitys_labels_round_trip(drive, tmp_path):
     run("replay", drive, "--format", "audacity", "--out", labels := tmp_path / "labels.txt")
-    assert labels.read_text().splitlines()[2] == "4.123450\t7.900000\tdetected: phone"
+    assert labels.read_text().splitlines()[2] == "4.123450\t7.900000\tdetected: phone | events=talking"
     unlabelled = [result | {"log": {}} for result in run_json("replay", drive)]
     assert run_json("replay", drive, "--windows", labels) == unlabelled
+
+
+def test_audacitys_labels_carry_the_logs_columns_and_still_become_the_truth(drive, tmp_path):
+    (log := tmp_path / "speeds.csv").write_text("start,end,speed\n4.12345,7.9,80\n")
+    run("replay", drive, "--windows", log, "--format", "audacity", "--out", labels := tmp_path / "labels.txt")
+    assert labels.read_text() == "4.123450\t7.900000\tdetected: phone | speed=80\n"
+    labels.write_text(labels.read_text().replace("detected: phone", "music"))
+    assert [
+        row["events"]
+        for row in csv.DictReader(run("replay", drive, "--windows", labels, "--format", "csv").stdout.splitlines())
+    ] == ["music"]
 
 
 def test_no_output_overwrites_an_input(drive, tmp_path):

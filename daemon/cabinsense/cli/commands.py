@@ -38,6 +38,11 @@ socket_option = click.option("--socket", "socket_path", type=Path, help="The dae
 config_option = click.option("--config", "config_path", type=Path, help="The daemon's TOML configuration.")
 
 
+def use_one_blas_thread() -> None:
+    """Call it before numpy is imported. Scoring gives further threads nothing to do, yet they cost memory and CPU."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @click.group(cls=Commands)
 @click.version_option(package_name="cabinsense")
 def main() -> None:
@@ -64,7 +69,7 @@ def serve(
     """Run the daemon. Options win over the configuration."""
     if device and no_microphone:
         raise click.UsageError("--device and --no-microphone exclude each other")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would only cost memory
+    use_one_blas_thread()
 
     import asyncio
     import logging

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import click
@@ -9,6 +10,7 @@ from cabinsense.cli.commands import (
     model_option,
     reference_option,
     socket_option,
+    use_one_blas_thread,
 )
 from cabinsense_tools.files.options import input_options
 
@@ -38,6 +40,8 @@ def replay(as_json: bool, form: str, **options: object) -> None:
 
     With --results and no drives, show the results that are stored there.
     """
+    use_one_blas_thread()
     from cabinsense_tools.replay.run import Request, run
 
+    gc.freeze()  # every full collection would otherwise walk the libraries' objects
     run(Request(form="json" if as_json else form, **options))  # type: ignore[arg-type]

@@ -20,6 +20,7 @@ from cabinsense_tools.files.sheets import check_size
 from cabinsense_tools.files.tables import Row, Table, TableError, name_of, open_table
 
 GUESS_PREFIX = "detected: "  # marks a label that the detector wrote, so that it is never taken for the truth
+NOTE_SEPARATOR = " | "  # between a label's events and the log's other columns
 
 _HEADERS = (("start", "end"), ("time", "signal", "value"), ("time",))
 _AUDACITY_COLUMNS = ("start", "end", "label")
@@ -63,8 +64,9 @@ def _with_label_resolved(cells: dict[str, str], targets: Collection[str]) -> dic
     if label.startswith(GUESS_PREFIX):
         del cells["label"]
         label = ""
-    names = {name_of(part) for part in re.split("[+,;]", label)}
-    return {"events" if names <= set(targets) else "id": label} | cells
+    events = label.partition(NOTE_SEPARATOR)[0]
+    names = {name_of(part) for part in re.split("[+,;]", events)}
+    return ({"events": events} if names <= set(targets) else {"id": label}) | cells
 
 
 def _is_can_log(log: Path, options: InputOptions) -> bool:

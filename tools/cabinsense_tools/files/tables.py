@@ -31,6 +31,8 @@ _GROUPED = re.compile(r"-?\d{1,3}([., '])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _DECIMAL = re.compile(r"-?[\d:]+([.,])\d+")
 _HEADLESS_ROW = re.compile(r'\s*($|"?-?[\d.,:]+(E[+-]\d+)?"? *\t)')
 _UNIT_OF_TIME = re.compile(r"[(\[]?(s|sec|seconds)[)\]]?")
+_UNIT = re.compile(r"-?|[(\[].*[)\]]|\D*[/%°]\D*|[kmc]?[msgVAW]|rpm|mph|dB|Hz|bar")
+_FOOTER = re.compile(r"(grand )?totals?:?|```", re.IGNORECASE)  # of a spreadsheet, or of a table pasted from a chat
 
 Headers = Sequence[Sequence[str]]
 
@@ -155,12 +157,20 @@ def open_table(
 def _rows(table: Table, header: _Header, columns: list[str]) -> Iterator[Row]:
     for line, cells in header.records():
         cells = [_cell_value(cell.strip()) for cell in cells]
-        if any(cells) and cells != header.cells:  # joined files repeat their header
+        # Joined files repeat their header.
+        if any(cells) and cells != header.cells and not _FOOTER.fullmatch(cells[0]):
             row = Row(line, dict(zip(columns, cells, strict=False)))
             if header.line and any(cells[len(columns) :]):
                 raise table.error(row, f'more cells than columns; quote any cell that holds "{header.separator}"')
-            if not (line == header.line + 1 and _UNIT_OF_TIME.fullmatch(row["time"] or row["start"])):
+            if not (line == header.line + 1 and _gives_units(table, row)):
                 yield row
+
+
+def _gives_units(table: Table, row: Row) -> bool:
+    if time := row["time"] or row["start"]:
+        return bool(_UNIT_OF_TIME.fullmatch(time))
+    has_times = "time" in table.columns or "start" in table.columns
+    return has_times and not row["path"] and all(_UNIT.fullmatch(cell) for cell in row.cells.values())
 
 
 def _cell_value(cell: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cabinsense.cli.display import ResultTable, printable
-from cabinsense_tools.files.logs import GUESS_PREFIX
+from cabinsense_tools.files.logs import GUESS_PREFIX, NOTE_SEPARATOR
 from cabinsense_tools.files.tables import as_text
 from cabinsense_tools.replay.columns import (
     KEY_COLUMNS,
@@ -32,9 +32,10 @@ def json_lines(windows: Iterable[Replayed]) -> Iterator[str]:
 
 
 def audacity_lines(windows: Iterable[Replayed]) -> Iterator[str]:
-    """A label holds only events, so that it becomes the truth once a person takes the prefix away."""
-    for _, result in windows:
-        yield f"{result.start:.6f}\t{result.end:.6f}\t{GUESS_PREFIX}{printable(decision(result))}"
+    """A label starts with its events, so that it becomes the truth once a person takes the prefix away."""
+    for entry, result in windows:
+        label = printable(decision(result) + _log_text(entry.cells))
+        yield f"{result.start:.6f}\t{result.end:.6f}\t{GUESS_PREFIX}{label}"
 
 
 def table_lines(windows: Iterable[Replayed], targets: list[str], drives: list[Path]) -> Iterator[str]:
@@ -48,7 +49,7 @@ def table_lines(windows: Iterable[Replayed], targets: list[str], drives: list[Pa
 
 def _log_text(cells: Cells) -> str:
     pairs = ", ".join(f"{name}={text}" for name, text in given_cells(cells).items())
-    return f"  | {pairs}" if pairs else ""
+    return NOTE_SEPARATOR + pairs if pairs else ""
 
 
 def csv_rows(windows: Iterable[Replayed], folder: Path | None) -> list[Cells]:

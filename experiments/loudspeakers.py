@@ -6,6 +6,7 @@ from numpy.random import Generator
 
 from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Samples
+from cabinsense.pipeline.levels import LEVEL_ABOVE_HZ
 from cabinsense_tools.mixing import cabin, signals
 
 MAX_DELAY = 0.2
@@ -28,7 +29,7 @@ def distorted(rng: Generator, sound: Samples) -> Samples:
 
 def level(samples: Samples) -> float:
     """RMS, without the rumble."""
-    return float(signals.shaped(samples, [cabin.LEVEL_ABOVE_HZ - 1, cabin.LEVEL_ABOVE_HZ], [-100, 0]).std())
+    return float(signals.shaped(samples, [LEVEL_ABOVE_HZ - 1, LEVEL_ABOVE_HZ], [-100, 0]).std())
 
 
 def played(rng: Generator, sound: Samples, length: int) -> tuple[Samples, Samples]:

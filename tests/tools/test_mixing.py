@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from scipy.signal import butter, sosfilt
+from scipy.signal import butter, correlate, sosfilt
 from support import need, run
 
 from cabinsense.errors import CabinsenseError
 from cabinsense.kernels.spectrum import band_energies
 from cabinsense_tools.files.keys import read_key
+from cabinsense_tools.mixing.codec import through_opus
 from cabinsense_tools.mixing.mixer import Mixer, MixSettings
 from cabinsense_tools.mixing.sources import read_sources
 from cabinsense_tools.mixing.synthesis import midi
@@ -34,6 +35,15 @@ def test_mixing_is_seeded_and_labels_what_it_placed(sources, keys, tmp_path):
         for event, (start, end) in mixture.spans.items():
             power = mixture.stems[event] ** 2
             assert power[round(start * 16000) : round((end + 0.1) * 16000)].sum() > 0.99 * power.sum() > 0
+
+
+def test_lossy_coding_keeps_a_windows_length_level_and_timing():
+    noise = np.random.default_rng(0).normal(0, 0.003, 16123).astype(np.float32)
+    samples = sosfilt(butter(4, [400, 3000], "band", fs=16000, output="sos"), noise).astype(np.float32)
+    coded = through_opus(samples, 24_000, complexity=3)
+    assert coded.shape == samples.shape and coded.std() == pytest.approx(samples.std(), rel=0.1)
+    likeness = correlate(coded, samples) / np.sum(samples**2)
+    assert 0.7 < likeness.max() < 0.995 and 0 <= likeness.argmax() - (len(samples) - 1) < 80
 
 
 def test_rendered_music_and_singing_make_sound(sources):

@@ -14,6 +14,7 @@ RATE = 16_000
 # command; and the command would be cut if the window ended here.
 SPEECH_TRACKS = ("speaking", "cut_start", "cut_end")
 CUT_START_STEPS = slice(4, 20)  # where that track means something
+SHORTEST_WORD_STEPS = 5  # the mean of so many surest steps says whether anyone spoke
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 

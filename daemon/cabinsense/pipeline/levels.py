@@ -8,6 +8,7 @@ from cabinsense.errors import AudioError
 from cabinsense.kernels.arrays import Samples
 from cabinsense.kernels.levels import scale_and_measure
 
+LEVEL_ABOVE_HZ = 300  # below it, rumble would decide every sound's level
 _CLIPPED_SHARE = 0.0005
 _LOUDEST = 64.0  # beyond any headroom: such floats were scaled as integers
 _QUIETEST_SWING = 2.5 / 32768  # no more than dither

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cabinsense.bundle.manifest import CUT_START_STEPS, SPEECH_TRACKS, MeasurementSettings
+from cabinsense.bundle.manifest import CUT_START_STEPS, SHORTEST_WORD_STEPS, SPEECH_TRACKS, MeasurementSettings
 from cabinsense.kernels.arrays import Frames
 from cabinsense.kernels.measurement import find_command, source_powers
 from cabinsense.result import CUT_END, CUT_START, DRIVER, NOISE, Seconds, Span
 
 _ROWS = 1536  # a minute of steps; in a longer window, each row holds several
 _SPEAKING, _CUT_START, _CUT_END = range(len(SPEECH_TRACKS))
-_SHORTEST_WORD = 5  # steps
 _NOISE_MARGIN: Seconds = 1.2  # before and after the command
 _NEAR_EDGE: Seconds = 0.25  # a command that is further from the window's edge was not cut there
 
@@ -69,8 +68,8 @@ class CommandMeter:
         return Measurement(span, dict(zip(settings.sources, powers.tolist(), strict=True)), cuts)
 
     def _find_command(self, rows: Frames, row_seconds: Seconds) -> Span | None:
-        surest = sum(sorted(rows[:, _SPEAKING].tolist())[-_SHORTEST_WORD:]) / (_SHORTEST_WORD * self._steps_per_row)
-        if surest <= self.settings.speech_threshold:
+        surest = sum(sorted(rows[:, _SPEAKING].tolist())[-SHORTEST_WORD_STEPS:]) / SHORTEST_WORD_STEPS
+        if surest / self._steps_per_row <= self.settings.speech_threshold:
             return None
         found = np.empty(2, np.int64)
         find_command(rows, len(SPEECH_TRACKS) + self.settings.sources.index(DRIVER), found)

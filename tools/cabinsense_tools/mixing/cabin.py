@@ -12,6 +12,7 @@ from scipy.signal import istft, lfilter, stft
 
 from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Samples
+from cabinsense.pipeline.levels import LEVEL_ABOVE_HZ
 from cabinsense_tools.mixing.signals import (
     active_share,
     frame_powers,
@@ -28,7 +29,6 @@ _HERTZ = np.maximum(fft.rfftfreq(_TAPS, 1 / RATE), 1).astype(np.float32)
 _OCTAVES = np.log2(_HERTZ)
 _LEAD = 64  # samples before the direct sound, which leave room for the filters' ringing
 _NEPERS_IN_60_DB = 6.9
-LEVEL_ABOVE_HZ = 300  # below it, rumble would decide every level
 
 Response = Samples  # a gain for each of _HERTZ
 

@@ -51,4 +51,4 @@ class Mixer:
         cabin = Cabin.draw(np.random.default_rng([settings.seed, car, 1]))
         length = to_samples(seconds or choose(rng, chances.seconds))
         scene = SceneBuilder(self.sources, chances, rng, length).build()
-        return render(rng, scene, cabin, car, chances.chain_faults)
+        return render(rng, scene, cabin, car, chances)

@@ -30,6 +30,7 @@ class Profile:
     effects: float = 0  # an echo, a hall or vibrato on a lasting event
     lasting_speed_exponent: float = 1  # widens the speeds of lasting events
     chain_faults: float = 0  # of each poor treatment in the head unit
+    lossy_coding: float = 0
 
 
 _PLAIN = Profile(
@@ -42,17 +43,25 @@ _WIDE = Profile(
     event_counts={0: 0.27, 1: 0.58, 2: 0.14, 3: 0.01},
     snr_ranges_db={(4, 26): 0.82, (20, 45): 0.07, (-14, 4): 0.11},
     long_hold=0.6,
-    silent_driver=0.08,
+    silent_driver=0.11,
     cut_command=0.06,
     excited_voice=0.18,
     brief_event=0.17,
     faint_event=0.05,
-    unnamed_sound=0.25,
+    unnamed_sound=0.28,
     start_beep=0.08,
-    car_sounds={"whine": (0.35, 6), "wipers": (0.25, 14), "wind": (0.1, 6), "rain": (0.15, 8), "indicator": (0.05, 6)},
+    car_sounds={
+        "whine": (0.35, 6),
+        "wipers": (0.18, 14),
+        "groaning_wipers": (0.1, 16),
+        "wind": (0.1, 6),
+        "rain": (0.15, 8),
+        "indicator": (0.05, 6),
+    },
     variation=0.2,
     effects=0.15,
     chain_faults=0.06,
+    lossy_coding=0.7,
 )
 
 PROFILES: dict[ProfileName, Profile] = {

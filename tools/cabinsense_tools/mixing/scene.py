@@ -63,13 +63,16 @@ class SceneBuilder:
 
     def build(self) -> Scene:
         rng, profile = self._rng, self._profile
-        events = self._choose_events()
+        events, is_silent = self._choose_events(), rng.random() < profile.silent_driver
+        # Bare noise must be about as common as a command that drowns in it, or all noise is taken for one.
+        is_bare = is_silent and rng.random() < 0.5
+        events = [] if is_bare else events
         # A lone voice can only be taken for the driver's, so a passenger never talks to a silent driver.
-        if any(event.shape == "speech" for event in events) or rng.random() >= profile.silent_driver:
+        if not is_silent or any(event.shape == "speech" for event in events):
             self._add_driver()
         for event in events:
             self._add_event(event)
-        if rng.random() < profile.unnamed_sound * (0.6 if events else 1.5):
+        if not is_bare and rng.random() < profile.unnamed_sound * (0.6 if events else 1.5):
             self._add_unnamed_sound()
         if rng.random() < profile.start_beep:
             start = to_samples(rng.uniform(-0.03, 0.25)) - self._stage_start

@@ -32,6 +32,7 @@ class EncoderTraining:
         assert recipe.encoder
         self._recipe, self._plan, self._mixer, self._teacher = recipe, recipe.encoder, mixer, teacher
         sources, plan = mixer.sources, recipe.encoder
+        self._taught_rounds = range(recipe.teacher.taught_rounds or plan.finishing_rounds if recipe.teacher else 0)
         groups = sorted(sources.recorded[OTHER].groups) if OTHER in sources.recorded else []
         self._unnamed_numbers = {group: number for number, group in enumerate(groups, 1)}
         if unknown := set(plan.loss_weights) - {loss.name for loss in LOSSES}:
@@ -60,11 +61,11 @@ class EncoderTraining:
 
     def _batch(self, number: int) -> Batch:
         plan, mixer = self._plan, self._mixer
-        is_finishing = number >= plan.rounds * plan.batches
-        profile = "finishing" if is_finishing else mixer.settings.profile
+        finishing_round = number // plan.batches - plan.rounds
+        profile = "finishing" if finishing_round >= 0 else mixer.settings.profile
         mixtures = mixed_windows(mixer, ENCODER_WINDOWS, number, plan.batch_seconds, profile)
         batch = stacked([self._example(mixture) for mixture in mixtures])
-        if is_finishing and self._teacher:
+        if self._teacher and finishing_round in self._taught_rounds:
             batch |= _teacher_labels(self._teacher, mixtures, batch["activity"].shape[1])
         return batch
 

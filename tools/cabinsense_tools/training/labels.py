@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from cabinsense.bundle.manifest import RATE, FeatureSettings
 from cabinsense.kernels.arrays import Doubles, Floats
 from cabinsense.kernels.spectrum import band_energies, mel_corners
+from cabinsense.pipeline.levels import LEVEL_ABOVE_HZ
 from cabinsense.result import DRIVER, Seconds
-from cabinsense_tools.mixing.cabin import LEVEL_ABOVE_HZ
 from cabinsense_tools.mixing.events import measured_sources, source_of
 from cabinsense_tools.mixing.rendering import Mixture
 

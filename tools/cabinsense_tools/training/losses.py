@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from cabinsense.bundle.manifest import CUT_START_STEPS
+from cabinsense.bundle.manifest import CUT_START_STEPS, SHORTEST_WORD_STEPS
 from cabinsense_tools.training.loop import Tensors
 from cabinsense_tools.training.network import Encoded, Network, Pooling
 
@@ -72,7 +72,7 @@ def _speech(attempt: Attempt) -> Tensor:
         cross_entropy(speaking, batch["speaking"])
         + cross_entropy(cut_start, batch["cut_start"].unsqueeze(1).expand_as(cut_start))
         + cross_entropy(cut_end, batch["cut_end"]) / 2
-        + cross_entropy(speaking.amax(dim=1), batch["speaking"].amax(dim=1)) / 2
+        + cross_entropy(speaking.topk(SHORTEST_WORD_STEPS).values.mean(dim=1), batch["speaking"].amax(dim=1))
     )
 
 
@@ -99,11 +99,11 @@ class Loss(NamedTuple):
 
 
 LOSSES = [
-    Loss("present", "present", 1.5, _present),
+    Loss("present", "present", 2.5, _present),
     Loss("activity", "activity", 1.0, _activity),
     Loss("shares", "shares", 0.7, _shares),
     Loss("levels", "shares", 0.2, _levels),
-    Loss("speech", "speaking", 0.25, _speech),
+    Loss("speech", "speaking", 0.35, _speech),
     Loss("unnamed", "unnamed", 0.03, _unnamed),
     Loss("teacher_scores", "teacher_present", 1.0, _teacher_scores),
     Loss("teacher_steps", "teacher_steps", 0.7, _teacher_steps),

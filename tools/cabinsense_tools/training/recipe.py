@@ -34,6 +34,7 @@ class TeacherRecipe(Schedule):
     passes: int = Field(default=1, ge=1)
     batch_seconds: float = Field(default=40, ge=30)
     learning_rate: float = Field(default=0.00008, gt=0)
+    taught_rounds: int | None = Field(default=None, ge=1, description="Of the encoder's finishing rounds; else all.")
 
 
 class EncoderRecipe(Schedule):

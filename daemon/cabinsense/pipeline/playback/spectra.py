@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Floats, Frames, Samples
 from cabinsense.kernels.echo import Spectra
+from cabinsense.pipeline.levels import LEVEL_ABOVE_HZ
 
 # With less overlap, neighbouring bins would alias into each other, and a filter within one bin could not follow.
 FRAME, HOP = 1024, 256
@@ -48,8 +49,8 @@ def inner(a: Spectra, b: Spectra) -> Frames:
 
 
 def level_powers(spectra: Spectra) -> Floats:
-    """Each frame's mean square above 300 Hz. Levels leave out the rumble, as the encoder's do."""
-    return np.asarray(inner(spectra, spectra)[:, 300 * FRAME // RATE :].sum(axis=1))
+    """Each frame's mean square without the rumble. The cut is sharp, since rumble hides a faint echo."""
+    return np.asarray(inner(spectra, spectra)[:, LEVEL_ABOVE_HZ * FRAME // RATE :].sum(axis=1))
 
 
 def smoothed(values: Floats) -> Floats:

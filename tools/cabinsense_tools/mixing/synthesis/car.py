@@ -9,9 +9,12 @@ from cabinsense.kernels.arrays import Doubles, Samples
 from cabinsense_tools.mixing.signals import (
     CLIP_SECONDS,
     add_at,
+    at_speed,
     coloured_noise,
+    faded,
     gain,
     log_uniform,
+    loud_moment,
     normalised,
     shaped,
     time_axis,
@@ -83,27 +86,24 @@ def wipers(rng: Generator) -> Samples:
     thud = coloured_noise(rng, len(ringing), log_uniform(rng, 100, 700)) * ringing
     for turn in np.flatnonzero((np.diff(phase.astype(int)) > 0) | (np.diff(phase) < 0)):
         add_at(thuds, thud * rng.lognormal(0, 0.3), int(turn))
-    if rng.random() < 0.65:
-        out += layer(_groans(rng, phase, stroke), -2, 16)
     return normalised(out + layer(thuds, -10, 8))
 
 
-def _groans(rng: Generator, phase: Doubles, stroke: float) -> Samples:
-    """Rubber and linkage, heard through the body: low, rough syllables much like a voice's, alike in every cycle."""
-    knots = np.linspace(0, 2, max(4, int(stroke * rng.uniform(8, 26))))
-
-    def in_every_cycle(spread: float) -> Doubles:
-        return np.interp(phase, knots, rng.normal(0, spread, len(knots)))
-
-    gate = np.exp(-(((phase % 1 - rng.uniform(0.2, 0.8)) / rng.uniform(0.1, 0.35)) ** 2)) * (phase < 2)
-    gate *= np.where(phase < 1, 1, rng.uniform(0.1, 1)) * np.exp(in_every_cycle(0.5) + 0.3 * wander(rng, _LENGTH, 6))
-    roughness = log_uniform(rng, 0.005, 0.15) * wander(rng, _LENGTH, 70)
-    pitch = log_uniform(rng, 70, 420) * np.exp(in_every_cycle(rng.uniform(0.03, 0.25)) + roughness)
-    groan = tone(pitch, rng.lognormal(0, 0.8, 8))
-    rumble = coloured_noise(rng, _LENGTH, log_uniform(rng, 150, 500))
-    groan += rumble * (groan.std() / rumble.std() * gain(rng.uniform(-15, 8)))
-    edge = log_uniform(rng, 350, 1000)
-    return shaped((groan * gate).astype(np.float32), [edge, 2 * edge, 8000], [0, -rng.uniform(12, 35), -50])
+def groaning_wipers(rng: Generator, speech: Samples) -> Samples:
+    """Rubber and linkage, heard through the body: muffled syllables much like a voice's, but alike in every cycle."""
+    stroke, cycle = to_samples(rng.uniform(0.45, 1)), []
+    for level_db in (0, rng.uniform(-15, 0)):
+        start = max(0, loud_moment(rng, speech) - to_samples(0.15))
+        syllable = at_speed(speech[start : start + to_samples(rng.uniform(0.25, 0.6))][::-1], rng.uniform(0.6, 1.1))
+        cycle.append(faded(normalised(syllable[:stroke]), 0.06) * gain(level_db))
+    out, period = np.zeros(_LENGTH, np.float32), int(stroke * (2 + rng.choice([0, 0, rng.uniform(0.3, 2)])))
+    for start in range(0, _LENGTH, period):
+        for number, syllable in enumerate(cycle):
+            add_at(out, at_speed(syllable, rng.uniform(0.98, 1.02)) * gain(rng.normal(0, 1.5)), start + number * stroke)
+    edge = log_uniform(rng, 350, 750)
+    out = shaped(out, [150, edge, 1.6 * edge, 8000], [-rng.uniform(0, 15), 0, -rng.uniform(22, 40), -60])
+    strokes = wipers(rng)
+    return normalised(out + strokes * (out.std() / strokes.std() * gain(rng.uniform(-25, -5))))
 
 
 def wind(rng: Generator) -> Samples:

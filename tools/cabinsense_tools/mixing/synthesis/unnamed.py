@@ -24,11 +24,11 @@ def scream(rng: Generator) -> Samples:
     length, progress = len(time), time / time[-1]
     octaves = -rng.uniform(0.1, 0.7) * np.exp(-time / rng.uniform(0.03, 0.15))
     octaves -= rng.uniform(0, 0.8) * progress ** rng.uniform(2, 12)
-    octaves += log_uniform(rng, 0.008, 0.09) * wander(rng, length, log_uniform(rng, 3, 20))
-    octaves += log_uniform(rng, 0.002, 0.04) * wander(rng, length, 90)
+    octaves += log_uniform(rng, 0.004, 0.08) * wander(rng, length, log_uniform(rng, 3, 20))
+    octaves += log_uniform(rng, 0.001, 0.06) * wander(rng, length, 90)
     if rng.random() < 0.3:  # the voice breaks into another register
         octaves += rng.uniform(0.1, 0.5) * np.tanh(20 * (wander(rng, length, 2) - 0.7)) / 2
-    pitch = log_uniform(rng, 280, 2500) * 2**octaves
+    pitch = np.clip(rng.lognormal(np.log(750), 0.5), 280, 2500) * 2**octaves
     voice = tone(pitch, rng.lognormal(0, 0.5, 24) / np.arange(1, 25) ** rng.uniform(0.3, 2))
     voice *= 1 + log_uniform(rng, 0.03, 0.6) * wander(rng, length, rng.uniform(60, 300))  # roughness
     voice += white(rng, length) * voice.std() * gain(rng.uniform(-40, -6))
@@ -40,6 +40,7 @@ def scream(rng: Generator) -> Samples:
         * np.exp(-((np.log2(hertz[:, None] / formants) / 0.25) ** 2))
     )
     voice = shaped(voice, hertz, peaks.max(axis=1) - rng.uniform(4, 14) * np.log2(np.maximum(hertz / 3000, 1)))
+    voice = shaped(voice, [2000, 4000, 8000], np.array([0, -1, -1.5]) * rng.uniform(0, 20))
     return normalised(voice * _envelope(rng, time))
 
 

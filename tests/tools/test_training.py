@@ -21,7 +21,8 @@ from cabinsense_tools.training.export_encoder import export_encoder, export_gaus
 from cabinsense_tools.training.fit import fit_head
 from cabinsense_tools.training.labels import STRIDE
 from cabinsense_tools.training.network import Network, Pooling
-from cabinsense_tools.training.recipe import RECIPES, BackEndRecipe, read_recipe
+from cabinsense_tools.training.recipe import RECIPES, BackEndRecipe, Schedule, read_recipe
+from cabinsense_tools.training.rehearsal import Rehearsal
 from cabinsense_tools.training.warm_start import start_from
 
 TINY_ENCODER = """
@@ -37,6 +38,7 @@ outputs = 4
 rounds = 1
 finishing_rounds = 1
 passes = 2
+pass_gap = 1
 batches = 2
 batch_seconds = 30
 """
@@ -158,6 +160,16 @@ def tiny_whisper(tmp_path):
     return tmp_path / "whisper"
 
 
+def test_each_batch_comes_back_after_the_gap_and_then_leaves_the_disk(tmp_path):
+    (folder := tmp_path / "batches").mkdir()
+    (folder / "0.pt").write_text("from another recipe")
+    schedule = Schedule(rounds=4, batches=2, passes=3, pass_gap=1)
+    rehearsal = Rehearsal(lambda number: {"number": np.array(number)}, schedule, folder, is_resumed=False)
+    turns = [[int(batch["number"]) for batch in turn] for turn in rehearsal.from_number(0)]
+    assert turns == [[0], [1], [2, 0], [3, 1], [4, 2, 0], [5, 3, 1], [6, 4, 2], [7, 5, 3]]
+    assert sorted(path.stem for path in folder.iterdir()) == ["4", "5", "6", "7"]
+
+
 def test_an_interrupted_recipe_resumes_to_the_same_bundle(sources, keys, tiny_whisper, tmp_path, monkeypatch):
     teacher = f'[teacher]\nmodel = "{tiny_whisper}"\nrounds = 1\nbatches = 1'
     (recipe := tmp_path / "tiny.toml").write_text(TINY_ENCODER + teacher)
@@ -167,7 +179,7 @@ def test_an_interrupted_recipe_resumes_to_the_same_bundle(sources, keys, tiny_wh
 
     def interrupted_once(*arguments):
         steps.append(None)
-        if len(steps) == 1 + 6:
+        if len(steps) == 1 + 2 + 3:
             raise KeyboardInterrupt
         return real_step(*arguments)
 
@@ -175,8 +187,9 @@ def test_an_interrupted_recipe_resumes_to_the_same_bundle(sources, keys, tiny_wh
     run(*train, tmp_path / "resumed", status=1)
     assert not (tmp_path / "resumed").exists()
     run(*train, tmp_path / "resumed")
-    assert len(steps) == 1 + 6 + 4  # only the encoder's second round was done again
+    assert len(steps) == 1 + 2 + 3 + 4  # only the encoder's second round was done again
     assert (tmp_path / "resumed/encoder.onnx").read_bytes() == (tmp_path / "straight/encoder.onnx").read_bytes()
+    assert not list(tmp_path.glob("*.batches"))
     recipe.write_text(recipe.read_text().replace("relevance = 4", "relevance = 8"))
     (tmp_path / "resumed.checkpoint").rename(tmp_path / "changed.checkpoint")
     assert "another recipe" in run(*train, tmp_path / "changed", status=1).stderr

@@ -1,10 +1,6 @@
-"""Batches of freshly mixed windows, made by a second process while the first trains."""
-
-from collections.abc import Callable, Iterator
-from typing import Any
+"""Batches of freshly mixed windows."""
 
 import numpy as np
-import torch
 
 from cabinsense_tools.mixing.mixer import Mixer
 from cabinsense_tools.mixing.profiles import PROFILES, ProfileName
@@ -29,17 +25,3 @@ def mixed_windows(mixer: Mixer, first: int, number: int, seconds: float, profile
 
 def stacked(examples: list[Labels]) -> Batch:
     return {name: np.array([example[name] for example in examples]) for name in examples[0]}
-
-
-class _Numbered(torch.utils.data.Dataset[Batch]):
-    def __init__(self, make: Callable[[int], Batch]) -> None:
-        self._make = make
-
-    def __getitem__(self, number: int) -> Batch:
-        return self._make(number)
-
-
-def prefetched(make: Callable[[int], Batch], numbers: range, ahead: int) -> Iterator[Batch]:
-    # They stay arrays, since each waiting tensor would hold shared memory and a file descriptor.
-    options: dict[str, Any] = {"collate_fn": dict, "num_workers": 1, "prefetch_factor": ahead}
-    return iter(torch.utils.data.DataLoader(_Numbered(make), None, sampler=numbers, **options))

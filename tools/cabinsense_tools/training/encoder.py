@@ -21,6 +21,7 @@ from cabinsense_tools.training.labels import MEASUREMENT_DELAY, STRIDE, Labels, 
 from cabinsense_tools.training.losses import LOSSES, Attempt, Student
 from cabinsense_tools.training.network import Network, Pooling
 from cabinsense_tools.training.recipe import Recipe
+from cabinsense_tools.training.rehearsal import Tensors
 from cabinsense_tools.training.teacher import Teacher
 from cabinsense_tools.training.warm_start import start_from
 
@@ -81,7 +82,7 @@ class EncoderTraining:
             **measurement_labels(mixture, events, features, steps),
         }
 
-    def _losses(self, batch: loop.Tensors, rng: Generator) -> loop.Tensors:
+    def _losses(self, batch: Tensors, rng: Generator) -> Tensors:
         student, weights = self.student, self._plan.loss_weights
         _mask_bands(batch["frames"], rng)
         with torch.autocast("cpu", enabled=self._plan.bfloat16):

@@ -3,7 +3,7 @@
 import ctypes
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,19 +11,17 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
 from tqdm import tqdm
 
 from cabinsense.errors import SettingsError
 from cabinsense_tools.files.outputs import replacing
-from cabinsense_tools.training.batches import Batch, prefetched
+from cabinsense_tools.training.batches import Batch
 from cabinsense_tools.training.recipe import Schedule
+from cabinsense_tools.training.rehearsal import Rehearsal, Tensors
 
-Tensors = dict[str, Tensor]
-
-_WARM_UP_STEPS = 100
+_WARM_UP_BATCHES = 100
 _DECAYING_SHARE = 0.9
-_FROZEN_NORMS_FROM = 0.5
+_FROZEN_NORMS_FROM = 0.35
 _MALLOC_OPTIONS = {-1: 2_000_000_000, -2: 256 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
@@ -39,29 +37,31 @@ class Job:
 
 
 def run(job: Job, checkpoint: Path) -> None:
-    """Train on one core, from the checkpoint if there is one."""
+    """Train on one core while others mix, from the checkpoint if there is one."""
     _configure_process()
     schedule = job.schedule
     done, rounds = _resume(job, checkpoint), schedule.total_rounds
     if done >= rounds:
         return
-    per_round = schedule.batches * schedule.passes
-    batches = prefetched(job.make_batch, range(done * schedule.batches, rounds * schedule.batches), schedule.batches)
-    with tqdm(desc=job.name, total=rounds * per_round, initial=done * per_round, disable=None) as progress:
+    rehearsal = Rehearsal(job.make_batch, schedule, Path(f"{checkpoint}.batches"), is_resumed=done > 0)
+    first, total = done * schedule.batches, rounds * schedule.batches
+    turns = enumerate(rehearsal.from_number(first), first)
+    with tqdm(desc=job.name, total=total, initial=first, disable=None) as progress:
         for round_ in range(done, rounds):
             rng, losses = np.random.default_rng(round_), defaultdict(list)
             # A batch's statistics depend on its windows' length, so the end is trained with those of the runtime.
             job.model.train(round_ < _FROZEN_NORMS_FROM * rounds)
-            for step, batch in enumerate(_passes(rng, batches, schedule), round_ * per_round):
-                rate = schedule.learning_rate * _rate_factor(step, rounds * per_round)
-                tensors = {name: torch.from_numpy(array).to(torch.float32, copy=True) for name, array in batch.items()}
-                for name, loss in _step(job, job.losses(tensors, rng), rate).items():
+            for number, batches in islice(turns, schedule.batches):
+                rate = schedule.learning_rate * _rate_factor(number, total)
+                steps = [_step(job, job.losses(batch, rng), rate) for batch in batches]
+                for name, loss in steps[0].items():  # only a new batch shows how well the model generalises
                     losses[name].append(loss)
                 progress.update()
             progress.set_postfix({name: f"{np.mean(values):.3f}" for name, values in losses.items()})
             with replacing(checkpoint) as draft:
                 states = [job.model.state_dict(), *(optimiser.state_dict() for optimiser in job.optimisers)]
                 torch.save({"identity": job.identity, "rounds": round_ + 1, "states": states}, draft)
+    rehearsal.discard()
 
 
 def _resume(job: Job, checkpoint: Path) -> int:
@@ -86,18 +86,9 @@ def _configure_process() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def _rate_factor(step: int, steps: int) -> float:
+def _rate_factor(number: int, total: int) -> float:
     """A short rise and a long fall."""
-    return min(1, (step + 1) / _WARM_UP_STEPS, (1 - step / steps) / _DECAYING_SHARE)
-
-
-def _passes(rng: Generator, batches: Iterator[Batch], schedule: Schedule) -> Iterator[Batch]:
-    kept = []
-    for batch in islice(batches, schedule.batches):
-        kept.append(batch)
-        yield batch
-    for _ in range(schedule.passes - 1):
-        yield from (kept[index] for index in rng.permutation(len(kept)))
+    return min(1, (number + 1) / _WARM_UP_BATCHES, (1 - number / total) / _DECAYING_SHARE)
 
 
 def _step(job: Job, losses: Tensors, rate: float) -> dict[str, float]:

@@ -9,8 +9,8 @@ from torch.nn import functional
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from cabinsense.bundle.manifest import CUT_START_STEPS, SHORTEST_WORD_STEPS
-from cabinsense_tools.training.loop import Tensors
 from cabinsense_tools.training.network import Encoded, Network, Pooling
+from cabinsense_tools.training.rehearsal import Tensors
 
 _UNNAMED_RANK = 24  # few enough directions that recordings of one kind of sound must share them
 _LEVEL_FLOOR = 10 ** (-26 / 10)  # relative to the driver: below it, a level's error does not matter

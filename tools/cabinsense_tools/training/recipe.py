@@ -19,7 +19,8 @@ MAP_BANDS = 32  # after the encoder's first layer
 class Schedule(Settings):
     rounds: int = Field(ge=1, description="Each round mixes new windows, and ends with a checkpoint.")
     batches: int = Field(default=128, ge=1, description="New batches in a round.")
-    passes: int = Field(default=3, ge=1, description="How often a round's batches are used.")
+    passes: int = Field(default=3, ge=1, description="How often each batch is used.")
+    pass_gap: int = Field(default=5, ge=1, description="Rounds from one use of a batch to the next.")
     batch_seconds: float = Field(default=128, ge=30)
     learning_rate: float = Field(default=0.0035, gt=0)
     bfloat16: bool = Field(default=False, description="Faster only on processors that have it.")

@@ -16,6 +16,7 @@ from cabinsense_tools.training import loop
 from cabinsense_tools.training.batches import TEACHER_WINDOWS, Batch, mixed_windows, stacked
 from cabinsense_tools.training.labels import event_labels
 from cabinsense_tools.training.recipe import Recipe, TeacherRecipe
+from cabinsense_tools.training.rehearsal import Tensors
 
 STEP_SAMPLES = 320
 _HEAD_GAIN = 15  # the new head must learn faster than the pretrained layers
@@ -67,7 +68,7 @@ def train_teacher(recipe: Recipe, mixer: Mixer, checkpoint: Path) -> Teacher:
         moments = (np.arange(len(mixtures[0].samples) // STEP_SAMPLES) + 0.5) * STEP_SAMPLES / RATE
         return stacked([event_labels(mixture, events, moments) | {"samples": mixture.samples} for mixture in mixtures])
 
-    def losses(batch: loop.Tensors, _: Generator) -> loop.Tensors:
+    def losses(batch: Tensors, _: Generator) -> Tensors:
         _hidden, activity, present = teacher(batch["samples"])
         return {
             "present": cross_entropy(present, batch["present"]),

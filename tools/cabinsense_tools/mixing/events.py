@@ -60,7 +60,7 @@ EVENTS = {
             "speech",
             levels_db=(-15, 3),
             can_be_brief=True,
-            difficulty=1.7,
+            difficulty=2,
         ),
         SoundKind("coughing", "someone was coughing", max_speed=1.25, can_be_brief=True),
         SoundKind("laughing", "someone was laughing", max_speed=1.25, difficulty=1.4),
@@ -74,7 +74,7 @@ EVENTS = {
             stacks=True,
             difficulty=1.2,
         ),
-        SoundKind("crying", "a baby was crying", max_speed=1.2, difficulty=0.8),
+        SoundKind("crying", "a baby was crying", max_speed=1.2, difficulty=1.1),
         SoundKind("barking", "a dog was barking", can_be_brief=True),
     )
 }

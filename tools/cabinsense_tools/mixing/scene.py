@@ -21,6 +21,7 @@ Choice = TypeVar("Choice")
 _MOST_UNDER_NOISE_DB = 3  # an event that drowns in the noise would teach only guessing
 _FAINT_LEVELS_DB = (-28, -15)
 _CAR_SOUND_RANGE_DB = 22
+_DRY_DIRECT_DB = (8, 24)
 _RUN_IN = to_samples(0.1)  # so that the cabin already rings with the noise at the first sample
 
 
@@ -60,6 +61,7 @@ class SceneBuilder:
             self._stage_length = to_samples(rng.uniform(2, 4.5))
             self._stage_start = int(rng.integers(length - self._stage_length))
         self._command = (0, self._stage_length)  # its start and end on the stage
+        self._is_dry = bool(profile.dry_cabin) and rng.random() < profile.dry_cabin
 
     def build(self) -> Scene:
         rng, profile = self._rng, self._profile
@@ -100,7 +102,7 @@ class SceneBuilder:
         if stage == self._scene.length and rng.random() < 2 * self._profile.cut_command:
             start = -lost if rng.random() < 0.5 else stage - len(sound) + lost
         self._command = (max(0, start), min(stage, start + len(sound)))
-        self._place(DRIVER, sound, start, 0, ripple(rng, 2), rng.uniform(-2, 14))
+        self._place(DRIVER, sound, start, 0, ripple(rng, 2), self._direct_db(-2, 14))
 
     def _add_event(self, kind: SoundKind) -> None:
         rng, stage = self._rng, self._stage_length
@@ -115,7 +117,7 @@ class SceneBuilder:
         low, high = _FAINT_LEVELS_DB if rng.random() < self._profile.faint_event else kind.levels_db
         low = max(low, -self._scene.snr_db - _MOST_UNDER_NOISE_DB)
         level = rng.uniform(low, max(high, low + 4))
-        self._place(kind.name, sound, self._choose_start(sound), level, self._colour(kind), rng.uniform(-7, 8))
+        self._place(kind.name, sound, self._choose_start(sound), level, self._colour(kind), self._direct_db(-7, 8))
 
     def _passenger_speech(self, kind: SoundKind) -> Samples:
         rng = self._rng
@@ -174,6 +176,10 @@ class SceneBuilder:
         if kind.path == "through_glass":
             colour *= low_pass(log_uniform(rng, 700, 9000), int(rng.integers(1, 3))) * high_pass(200)
         return colour
+
+    def _direct_db(self, low: float, high: float) -> float:
+        """In a dry cabin, the reverberation does not tell a passenger from the driver."""
+        return self._rng.uniform(*_DRY_DIRECT_DB if self._is_dry else (low, high))
 
     def _choose_start(self, sound: Samples) -> int:
         """Mostly over the command, and otherwise anywhere, so also before it, after it or in its pauses."""

@@ -7,7 +7,7 @@ from support import clip
 
 from cabinsense import CabinsenseError, DecisionSettings, Detector
 from cabinsense.bundle.manifest import MeasurementSettings
-from cabinsense.pipeline.causes import GENERAL_CAUSES, rank_causes, sound_levels
+from cabinsense.pipeline.causes import GENERAL_CAUSES, rank_causes, sound_levels, stray_powers
 from cabinsense.pipeline.measurement import CommandMeter, Measurement
 from cabinsense_tools.mixing.synthesis.ringing import bell_phone
 from cabinsense_tools.mixing.synthesis.road import road_noise
@@ -50,7 +50,7 @@ def test_a_far_fainter_voice_is_not_the_drivers():
 
 
 def test_beside_a_loud_sound_only_a_sure_cut_is_named():
-    measured = Measurement((0, 1), {}, {"cut_start": 0.7, "cut_end": 0.95})
+    measured = Measurement((0, 1), {}, {"cut_start": 0.6, "cut_end": 0.95})
     assert rank_causes(measured, {"noise": -20}, GENERAL_CAUSES) == ["cut_start", "cut_end"]
     assert rank_causes(measured, {"noise": -3, "other": 2}, GENERAL_CAUSES) == ["cut_end", "other", "noise"]
 
@@ -65,6 +65,25 @@ def test_events_that_share_a_source_share_its_energy_by_their_odds():
     powers = {"driver": 1, "noise": 0.01, "other": 0, "tunes": 0.11, "siren": 0}
     levels = sound_levels(Measurement((0, 1), powers, {}), SETTINGS, {"music": 2, "phone": 2 + np.log(10)})
     assert levels == pytest.approx({"music": -20, "phone": -10, "noise": -20})
+
+
+def test_half_the_energy_of_an_event_that_was_not_there_goes_to_one_that_was():
+    measured = Measurement((0, 1), {"driver": 1, "noise": 0.01, "other": 0, "tunes": 0.1, "siren": 0.05}, {})
+    strays = stray_powers(measured, SETTINGS, ["music", "phone", "siren"], ["siren"])
+    assert sound_levels(measured, SETTINGS, {"siren": 3}, strays)["siren"] == pytest.approx(-10)
+    assert stray_powers(measured, SETTINGS, ["siren"], ["siren"]) == []  # an event that is switched off may be there
+
+
+def test_the_noise_is_not_blamed_under_a_far_louder_sound_that_was_not_named():
+    measured = Measurement((0, 1), {"driver": 1}, {})
+    assert rank_causes(measured, {"noise": -6}, GENERAL_CAUSES, strays=[0.3]) == ["noise"]
+    assert rank_causes(measured, {"noise": -6}, GENERAL_CAUSES, strays=[1]) == []
+
+
+def test_the_noise_comes_first_only_with_a_clear_lead():
+    measured = Measurement((0, 1), {}, {})
+    assert rank_causes(measured, {"noise": -4, "other": -6}, GENERAL_CAUSES) == ["other", "noise"]
+    assert rank_causes(measured, {"noise": -2, "other": -6}, GENERAL_CAUSES) == ["noise", "other"]
 
 
 @pytest.mark.parametrize(("noise", "siren", "is_believed"), [(0.1, 0.1, True), (1, 0.1, False), (0.1, 1, False)])

@@ -170,9 +170,25 @@ def test_each_batch_comes_back_after_the_gap_and_then_leaves_the_disk(tmp_path):
     assert sorted(path.stem for path in folder.iterdir()) == ["4", "5", "6", "7"]
 
 
+def test_training_ends_with_the_mean_of_the_chosen_rounds(tmp_path):
+    def weight(name, averaged_rounds):
+        model = torch.nn.Linear(1, 1, bias=False)
+        torch.nn.init.zeros_(model.weight)
+        schedule = Schedule(rounds=3, batches=2, learning_rate=1, averaged_rounds=averaged_rounds)
+        optimisers, batch = [torch.optim.SGD(model.parameters())], {"x": np.ones(1)}
+        job = loop.Job("", model, optimisers, schedule, lambda _: batch, lambda b, _: {"": model(b["x"]).sum()}, "")
+        loop.run(job, tmp_path / name)
+        return model.weight.item()
+
+    first, last = weight("first", [1]), weight("last", [])
+    assert last < first < 0
+    assert weight("mean", [1, 3, 3]) == pytest.approx((first + 2 * last) / 3)
+    assert weight("mean", [1, 3, 3]) == pytest.approx((first + 2 * last) / 3)  # from the finished checkpoint
+
+
 def test_an_interrupted_recipe_resumes_to_the_same_bundle(sources, keys, tiny_whisper, tmp_path, monkeypatch):
     teacher = f'[teacher]\nmodel = "{tiny_whisper}"\nrounds = 1\nbatches = 1'
-    (recipe := tmp_path / "tiny.toml").write_text(TINY_ENCODER + teacher)
+    (recipe := tmp_path / "tiny.toml").write_text(TINY_ENCODER + "averaged_rounds = [1, 2]\n" + teacher)
     train = ["train", recipe, sources, "--calibration", keys[1], "--out"]
     run(*train, tmp_path / "straight")
     real_step, steps = loop._step, []

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from cabinsense.pipeline.branch import BranchStream
-from cabinsense.pipeline.causes import decibels, level_over, rank_causes, sound_levels, with_playback
+from cabinsense.pipeline.causes import decibels, level_over, rank_causes, sound_levels, stray_powers, with_playback
 from cabinsense.pipeline.decisions import Policy
 from cabinsense.pipeline.measurement import CommandMeter
 from cabinsense.pipeline.playback.removal import PlaybackMeter
@@ -61,7 +61,9 @@ def _measured(
     """Each sound is blamed by its level over the driver's."""
     timeline = heard.timeline
     measured = meter.measure(timeline.heard, speech and timeline.as_heard(speech))
-    levels = sound_levels(measured, meter.settings, {event: scores[event] for event in spans})
+    sought = (target.name for target in policy.targets if target.enabled)
+    strays = stray_powers(measured, meter.settings, sought, spans)
+    levels = sound_levels(measured, meter.settings, {event: scores[event] for event in spans}, strays)
     if heard.playback and measured.span:
         levels = with_playback(levels, level_over(heard.playback.powers(measured.span)[0], measured.powers[DRIVER]))
         spans = {event: spans[event] for event in spans if event in levels}
@@ -70,7 +72,7 @@ def _measured(
         for sound, level in levels.items()
         if _overlaps(spans.get(sound, []), speech) is not False
     }
-    causes = rank_causes(measured, blamable, policy.causes)
+    causes = rank_causes(measured, blamable, policy.causes, strays)
     if not measured.span:
         return _Findings(spans, causes)
     command = _command(speech or timeline.as_received(measured.span), measured.powers[DRIVER], blamable)

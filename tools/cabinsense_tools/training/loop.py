@@ -4,6 +4,7 @@ import ctypes
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -39,10 +40,16 @@ class Job:
 def run(job: Job, checkpoint: Path) -> None:
     """Train on one core while others mix, from the checkpoint if there is one."""
     _configure_process()
-    schedule = job.schedule
-    done, rounds = _resume(job, checkpoint), schedule.total_rounds
-    if done >= rounds:
-        return
+    done, kept = _resume(job, checkpoint)
+    if done < job.schedule.total_rounds:
+        _train(job, checkpoint, done, kept)
+    if kept:
+        job.model.load_state_dict({name: sum(weights[name] for weights in kept) / len(kept) for name in kept[0]})
+
+
+def _train(job: Job, checkpoint: Path, done: int, kept: list[Tensors]) -> None:
+    """`kept` gains the weights that are to be averaged."""
+    schedule, rounds = job.schedule, job.schedule.total_rounds
     rehearsal = Rehearsal(job.make_batch, schedule, Path(f"{checkpoint}.batches"), is_resumed=done > 0)
     first, total = done * schedule.batches, rounds * schedule.batches
     turns = enumerate(rehearsal.from_number(first), first)
@@ -58,23 +65,24 @@ def run(job: Job, checkpoint: Path) -> None:
                     losses[name].append(loss)
                 progress.update()
             progress.set_postfix({name: f"{np.mean(values):.3f}" for name, values in losses.items()})
+            kept += [deepcopy(job.model.state_dict())] * schedule.averaged_rounds.count(round_ + 1)
             with replacing(checkpoint) as draft:
                 states = [job.model.state_dict(), *(optimiser.state_dict() for optimiser in job.optimisers)]
-                torch.save({"identity": job.identity, "rounds": round_ + 1, "states": states}, draft)
+                torch.save({"identity": job.identity, "rounds": round_ + 1, "states": states, "kept": kept}, draft)
     rehearsal.discard()
 
 
-def _resume(job: Job, checkpoint: Path) -> int:
-    """Returns the number of rounds that are done."""
+def _resume(job: Job, checkpoint: Path) -> tuple[int, list[Tensors]]:
+    """Returns the number of rounds that are done, and the weights that have been kept for averaging."""
     if not checkpoint.exists():
-        return 0
+        return 0, []
     saved = torch.load(checkpoint, weights_only=True)
     if saved["identity"] != job.identity:
         raise SettingsError(f"{checkpoint} comes from another recipe or other sources; delete it to start anew")
     job.model.load_state_dict(saved["states"][0])
     for optimiser, state in zip(job.optimisers, saved["states"][1:], strict=True):
         optimiser.load_state_dict(state)
-    return int(saved["rounds"])
+    return int(saved["rounds"]), saved["kept"]
 
 
 def _configure_process() -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from cabinsense.bundle.manifest import CalibrationSettings, FeatureSettings, SpanSettings, SpeechThresholds
 from cabinsense.bundle.reading import SHIPPED
@@ -24,6 +24,13 @@ class Schedule(Settings):
     batch_seconds: float = Field(default=128, ge=30)
     learning_rate: float = Field(default=0.0035, gt=0)
     bfloat16: bool = Field(default=False, description="Faster only on processors that have it.")
+    averaged_rounds: list[PositiveInt] = Field(default=[], description="Ends with the mean of the weights after these.")
+
+    @model_validator(mode="after")
+    def _check_averaged(self) -> Self:
+        if max(self.averaged_rounds, default=0) > self.total_rounds:
+            raise ValueError(f"averaged_rounds must lie among the {self.total_rounds} rounds")
+        return self
 
     @property
     def total_rounds(self) -> int:

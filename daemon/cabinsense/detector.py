@@ -27,6 +27,7 @@ class Detector:
         self.bundle, self.name = bundle, manifest.name
         self._policy = Policy(manifest.targets, manifest.exclusive, settings.conjunction).changed(settings)
         self.causes = self._policy.causes  # everything that can be blamed, with the settings in force
+        self._last_change = WindowSettings(), self._policy  # callers mostly repeat their options
         load_or_fall_back()  # first, so that a fault of the installation is not blamed on the bundle
         try:
             self.model = Model(manifest, bundle.files)
@@ -66,8 +67,12 @@ class Detector:
                 settings = WindowSettings.model_validate(given)
             except ValidationError as error:
                 raise SettingsError(describe(error)) from error
-            playback = settings.playback if reference_channel is None else None
-            policy = policy.changed(settings, playback, settings.has_command)
+            if reference_channel is not None:
+                settings = settings.model_copy(update={"playback": None})
+            last_settings, policy = self._last_change
+            if settings != last_settings:
+                policy = self._policy.changed(settings, settings.playback, settings.has_command)
+                self._last_change = settings, policy
         return Window(self.model, policy, rate, channel, reference_channel, id)
 
     def detect(

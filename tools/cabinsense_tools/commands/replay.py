@@ -41,7 +41,9 @@ def replay(as_json: bool, form: str, **options: object) -> None:
     With --results and no drives, show the results that are stored there.
     """
     use_one_blas_thread()
+    gc.disable()  # the libraries' objects last for good, so collections need never walk them
     from cabinsense_tools.replay.run import Request, run
 
-    gc.freeze()  # every full collection would otherwise walk the libraries' objects
+    gc.freeze()
+    gc.enable()
     run(Request(form="json" if as_json else form, **options))  # type: ignore[arg-type]

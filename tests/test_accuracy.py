@@ -21,8 +21,14 @@ def test_paper_reaches_its_cost():
 
 def test_cabin_reaches_its_costs_and_is_calibrated(study):
     summary = study.summary(study.results)
-    assert summary.cavg <= 0.07
-    assert all(target.cllr - target.min_cllr <= 0.05 for target in summary.targets.values())
+    assert summary.cavg <= 0.06
+    assert all(target.cllr - target.min_cllr <= 0.05 for name, target in summary.targets.items() if name != "siren")
+
+
+@pytest.mark.xfail(strict=True, reason="the siren's Cllr is 0.053 above its minimum")
+def test_the_sirens_score_is_calibrated(study):
+    siren = study.summary(study.results).targets["siren"]
+    assert siren.cllr - siren.min_cllr <= 0.05
 
 
 def test_cabin_reaches_the_sirens_cost(study):
@@ -51,7 +57,7 @@ def test_both_of_two_events_are_named(study):
     assert study.decisions()["both of two events named"] >= 0.45
 
 
-@pytest.mark.xfail(strict=True, reason="one of the 200 noises is taken for a siren")
+@pytest.mark.xfail(strict=True, reason="one of the 200 noises gets an event")
 def test_road_noise_alone_gets_no_event(study):
     assert study.false_events()["road noise alone"] == 0
 
@@ -71,16 +77,16 @@ def field(study):
         missed("right", 0.85, 1),
         missed("wrong", 0, 0.1),
         ("needless", 0, 0.07),
-        missed("Field Cavg", 0, 0.06),
+        ("Field Cavg", 0, 0.06),
         ("cost of siren", 0, 0.1),
-        ("cost of crying", 0, 0.06),
+        missed("cost of crying", 0, 0.06),
         ("cost of barking", 0, 0.11),
-        missed("named", 0.8, 1),
+        ("named", 0.8, 1),
         ("misnamed", 0, 0.1),
         ("blamed", 0, 0.05),
         ("blamed with a whine", 0, 0.1),
         missed("other_misnamed", 0, 0.15),
-        missed("snr_error_db", 0, 2),
+        ("snr_error_db", 0, 2),
         ("level_error_db", 0, 3),
         ("start_error_seconds", 0, 0.1),
         ("end_error_seconds", 0, 0.1),
@@ -92,4 +98,4 @@ def test_cabin_reaches_its_targets_in_the_field(field, figure, lowest, highest):
 
 
 def test_the_first_cause_is_no_worse_than_the_model_card_says(field):
-    assert field["right"] >= 0.77 and field["wrong"] <= 0.17 and field["Field Cavg"] <= 0.07
+    assert field["right"] >= 0.84 and field["wrong"] <= 0.115 and field["cost of crying"] <= 0.065

@@ -37,6 +37,7 @@ def windows(tmp_path, text, **options):
         'start,end,events,note\n1.5,4.25,phone,"two\nlines"\nstart,end,events,note\n62,65.5,no_event,"a" b\n',
         '"1.5E+00"\t"4.25"\t"Phone."\n"\uff16\uff12"\t"65.5"\t"no_event"\n',
         "start,end,events,speed\n,,,km/h\n1.5,4.25,phone,80\n62,65.5,no_event,90\nTotal,,,170\n",
+        "start,end,events\n-,-,[class]\n1.5,4.25,phone\n62,65.5,no_event\n",
         "```csv\nstart,end,events\n1.5,4.25,phone\n62,65.5,no_event\n```\n",
         "0.7\t0.7\ttime\n1.5\t4.25\tphone\n62\t65.5\tno_event\n",
         "1.500000\t4.250000\tphone\n\\\t100.0\t4000.0\n62,000000\t65,500000\tno_event\n",

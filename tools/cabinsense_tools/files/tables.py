@@ -162,15 +162,14 @@ def _rows(table: Table, header: _Header, columns: list[str]) -> Iterator[Row]:
             row = Row(line, dict(zip(columns, cells, strict=False)))
             if header.line and any(cells[len(columns) :]):
                 raise table.error(row, f'more cells than columns; quote any cell that holds "{header.separator}"')
-            if not (line == header.line + 1 and _gives_units(table, row)):
+            if not (line == header.line + 1 and _gives_units(row)):
                 yield row
 
 
-def _gives_units(table: Table, row: Row) -> bool:
-    if time := row["time"] or row["start"]:
-        return bool(_UNIT_OF_TIME.fullmatch(time))
-    has_times = "time" in table.columns or "start" in table.columns
-    return has_times and not row["path"] and all(_UNIT.fullmatch(cell) for cell in row.cells.values())
+def _gives_units(row: Row) -> bool:
+    if _UNIT_OF_TIME.fullmatch(row["time"] or row["start"]):
+        return True
+    return row["path"] in ("", "-") and all(_UNIT.fullmatch(cell) for cell in row.cells.values())
 
 
 def _cell_value(cell: str) -> str:

@@ -82,8 +82,15 @@ EVENTS = {
 VOICE = SoundKind(SPEECH, shape="speech", max_speed=1.17)
 UNNAMED = SoundKind(
     OTHER,
-    levels_db=(-14, 9),
-    stand_ins={"car_signal": 0.07, "street": 0.03, "honks": 0.2, "scream": 0.2, "noise_burst": 0.12},
+    levels_db=(-14, 11),
+    stand_ins={
+        "car_signal": 0.05,
+        "street": 0.03,
+        "honks": 0.18,
+        "scream": 0.12,
+        "held_shout": 0.1,
+        "noise_burst": 0.1,
+    },
 )
 ROAD_NOISE = SoundKind("car_noise", shape="lasting", stand_ins={"road": 0.65})
 

@@ -18,12 +18,13 @@ class Profile:
     long_hold: float = 0  # of a long window: the button is held well before and after the command
     silent_driver: float = 0
     cut_command: float = 0  # at each end
+    running_speech: float = 0  # the driver talks from before the press until after the release
     excited_voice: float = 0
     brief_event: float = 0  # one cough, or a passenger's interjection
     faint_event: float = 0
     unnamed_sound: float = 0.25
     start_beep: float = 0
-    dry_cabin: float = 0  # everything is as if close to the microphone
+    dry_cabin: float = 0  # everything is as if close to the microphone, and often far above the noise
     # Synthetic pools that join the road noise: each one's chance, and its highest level over the road's in dB.
     car_sounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
@@ -41,15 +42,16 @@ _PLAIN = Profile(
 )
 _WIDE = Profile(
     seconds={0.8: 0.02, 1.4: 0.1, 2: 0.22, 2.6: 0.22, 3.2: 0.18, 4: 0.13, 5.2: 0.08, 8: 0.035, 14: 0.015},
-    event_counts={0: 0.27, 1: 0.58, 2: 0.14, 3: 0.01},
+    event_counts={0: 0.28, 1: 0.52, 2: 0.19, 3: 0.01},
     snr_ranges_db={(4, 26): 0.79, (20, 45): 0.11, (-14, 4): 0.1},
     long_hold=0.6,
     silent_driver=0.11,
     cut_command=0.08,
+    running_speech=0.04,
     excited_voice=0.18,
     brief_event=0.17,
     faint_event=0.05,
-    unnamed_sound=0.28,
+    unnamed_sound=0.3,
     start_beep=0.08,
     dry_cabin=0.15,
     car_sounds={

@@ -22,6 +22,7 @@ _MOST_UNDER_NOISE_DB = 3  # an event that drowns in the noise would teach only g
 _FAINT_LEVELS_DB = (-28, -15)
 _CAR_SOUND_RANGE_DB = 22
 _DRY_DIRECT_DB = (8, 24)
+_DRY_SNR_DB = (20, 50)
 _RUN_IN = to_samples(0.1)  # so that the cabin already rings with the noise at the first sample
 
 
@@ -62,6 +63,8 @@ class SceneBuilder:
             self._stage_start = int(rng.integers(length - self._stage_length))
         self._command = (0, self._stage_length)  # its start and end on the stage
         self._is_dry = bool(profile.dry_cabin) and rng.random() < profile.dry_cabin
+        if self._is_dry and rng.random() < 0.5:
+            self._scene.snr_db = rng.uniform(*_DRY_SNR_DB)
 
     def build(self) -> Scene:
         rng, profile = self._rng, self._profile
@@ -95,9 +98,10 @@ class SceneBuilder:
         rng, stage = self._rng, self._stage_length
         pool, self._scene.speaker = self._sounds.voice()
         length = max(to_samples(0.35), int(stage * rng.uniform(0.2, 0.9)))
+        if stage == self._scene.length and self._profile.running_speech and rng.random() < self._profile.running_speech:
+            length = int(stage * rng.uniform(1.2, 1.6))
         sound = self._sounds.utterance(pool, self._scene.speaker, length)
-        spare = max(0, stage - len(sound))
-        start = int(spare * rng.beta(1.6, 1.6))
+        start = int((stage - len(sound)) * rng.beta(1.6, 1.6))
         lost = int(len(sound) * rng.uniform(0.1, 0.6))
         if stage == self._scene.length and rng.random() < 2 * self._profile.cut_command:
             start = -lost if rng.random() < 0.5 else stage - len(sound) + lost

@@ -42,7 +42,12 @@ _SYNTHESISERS: dict[str, Callable[[Generator], Samples]] = {
     "scream": unnamed.scream,
     "noise_burst": unnamed.noise_burst,
 }
-_VOICE_CHANGES = {"singing": singing.sung, "excited": excitement.excited, "groaning_wipers": car.groaning_wipers}
+_VOICE_CHANGES = {
+    "singing": singing.sung,
+    "excited": excitement.excited,
+    "held_shout": unnamed.held_shout,
+    "groaning_wipers": car.groaning_wipers,
+}
 
 
 @dataclass(frozen=True)

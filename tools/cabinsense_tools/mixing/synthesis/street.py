@@ -78,13 +78,13 @@ def honks(rng: Generator) -> Samples:
         gate += [np.full(to_samples(part * rng.lognormal(0, unevenness)), level) for part, level in ((on, 1), (off, 0))]
     blown = fftconvolve(np.concatenate(gate)[: len(time)], np.hanning(200) / 100, "same")
     pitches = log_uniform(rng, 120, 620) * np.cumprod([1, *rng.uniform(1.12, 1.35, rng.choice(3, p=[0.4, 0.45, 0.15]))])
-    sag, unevenness = rng.uniform(0, 0.06), rng.uniform(0.4, 1.2)
-    horns = np.sum(
-        [tone(hertz * (1 - sag + sag * blown), rng.lognormal(0, unevenness, 44)) for hertz in pitches], axis=0
-    )
+    sag, unevenness = rng.uniform(0, 0.06), rng.uniform(0.4, 1.6)
+    bend = 1 - sag + sag * blown + log_uniform(rng, 1e-4, 0.008) * wander(rng, len(time), log_uniform(rng, 3, 150))
+    horns = np.sum([tone(hertz * bend, rng.lognormal(0, unevenness, 44)) for hertz in pitches], axis=0)
+    horns += white(rng, len(time)) * (horns.std() * gain(rng.uniform(-45, -6)))  # the rasp of a worn diaphragm
     peak, fall_db = log_uniform(rng, 350, 3500), rng.uniform(2, 30)  # from a bright air horn to nearly one tone
     horns = shaped(
-        horns, [300, peak, 2 * peak, 8000], [-rng.uniform(0, 10), 0, -fall_db, -fall_db - rng.uniform(3, 25)]
+        horns, [300, peak, 2 * peak, 8000], [-rng.uniform(0, 10), 0, -fall_db, -fall_db - rng.uniform(0, 25)]
     )
     return _in_a_street(rng, horns * blown.astype("f"))
 

@@ -3,11 +3,14 @@
 import numpy as np
 from numpy.random import Generator
 
+from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Doubles, Samples
 from cabinsense_tools.mixing.signals import (
+    at_speed,
     coloured_noise,
     gain,
     log_uniform,
+    loud_moment,
     normalised,
     shaped,
     time_axis,
@@ -16,6 +19,9 @@ from cabinsense_tools.mixing.signals import (
     wander,
     white,
 )
+from cabinsense_tools.mixing.variation import at_tempo
+
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 32, 200  # of a speaking voice, in samples
 
 
 def scream(rng: Generator) -> Samples:
@@ -42,6 +48,27 @@ def scream(rng: Generator) -> Samples:
     voice = shaped(voice, hertz, peaks.max(axis=1) - rng.uniform(4, 14) * np.log2(np.maximum(hertz / 3000, 1)))
     voice = shaped(voice, [2000, 4000, 8000], np.array([0, -1, -1.5]) * rng.uniform(0, 20))
     return normalised(voice * _envelope(rng, time))
+
+
+def held_shout(rng: Generator, speech: Samples) -> Samples:
+    """A real vowel, held and raised. If all screams were pure synthesis, any real one would be taken for crying."""
+    start = max(0, loud_moment(rng, speech) - to_samples(0.04))
+    vowel = np.pad(speech, (0, to_samples(0.3)))[start : start + to_samples(rng.uniform(0.14, 0.24))]
+    likeness = np.correlate(vowel, vowel[:-_LONGEST_PERIOD])
+    spoken_hz = RATE / (_SHORTEST_PERIOD + int(likeness[_SHORTEST_PERIOD:].argmax()))
+    rise = float(np.clip(log_uniform(rng, 260, 900) / spoken_hz, 1, 3))
+    time = time_axis(log_uniform(rng, 0.7, 3))
+    raised = at_speed(vowel, rise)
+    raised = np.concatenate([raised, raised[::-1]])
+    held = at_tempo(raised, 0.7 * len(raised) / len(time))
+    octaves = -rng.uniform(0.1, 0.6) * np.exp(-time / rng.uniform(0.04, 0.2))
+    octaves -= rng.uniform(0, 0.6) * (time / time[-1]) ** rng.uniform(4, 14)
+    octaves += log_uniform(rng, 0.004, 0.04) * wander(rng, len(time), log_uniform(rng, 4, 40))
+    voice = np.interp(np.cumsum(2**octaves), np.arange(len(held)), held).astype(np.float32)
+    voice = np.tanh(voice / (voice.std() + 1e-9) * log_uniform(rng, 0.3, 3))  # strain
+    return normalised(
+        shaped(voice, [300, 1000, 3500, 8000], -rng.uniform([0, 0, -6, 5], [15, 1, 8, 25])) * _envelope(rng, time)
+    )
 
 
 def noise_burst(rng: Generator) -> Samples:

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 PIP = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # For the tests with a microphone, systemd, C, MIDI and a browser. Where they are missing, those tests are skipped.
 PACKAGES = libportaudio2 libasound2-plugins pulseaudio pulseaudio-utils libasound2-dev gcc systemd \
@@ -21,7 +21,7 @@ schema: .venv/base
 	.venv/bin/python -c 'import json; from cabinsense.protocol.messages import json_schema; \
 	print(json.dumps(json_schema(), indent=1))' > docs/protocol.schema.json
 
-.venv/base: pyproject.toml constraints.txt
+.venv/base: .python-version pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	.venv/bin/python $(PIP) --editable .
 	touch $@

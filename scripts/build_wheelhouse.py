@@ -2,7 +2,7 @@
 
 It holds the daemon, the models and the compiled kernels, but neither the compiler nor the desk tools.
 
-usage: python scripts/build_wheelhouse.py x86_64|aarch64 FOLDER [--python 3.11]
+usage: python scripts/build_wheelhouse.py x86_64|aarch64 FOLDER [--python VERSION]
 """
 
 import argparse
@@ -74,7 +74,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("machine", choices=["x86_64", "aarch64"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--python", default="3.11")
+    parser.add_argument("--python", default=(ROOT / ".python-version").read_text().strip())
     options = parser.parse_args()
     if options.folder.exists() and any(options.folder.iterdir()):
         parser.error(f"{options.folder} is not empty")

@@ -1,30 +1,26 @@
 #!/usr/bin/env bash
 # Installs the aarch64 wheel folder with no index under qemu, and compares its scores with this machine's.
-# usage: scripts/check_arm64.sh WORK_FOLDER      (on Debian 12 with qemu-user-static, after `make test`)
+# usage: scripts/check_arm64.sh WORK_FOLDER      (with qemu-user-static and micromamba, after `make test`)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(realpath -m "$1")
 root=$work/root
+sysroot=$root/aarch64-conda-linux-gnu/sysroot
 python=${PYTHON:-.venv/bin/python}
 
 if [ ! -d "$root" ]; then
-  mkdir -p "$work"/{lists/partial,debs/partial}
-  touch "$work/status"
-  apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State::Lists="$work/lists"
-    -o Dir::State::status="$work/status" -o Dir::Cache="$work" -o Dir::Cache::archives="$work/debs" -o Debug::NoLocking=1)
-  "${apt[@]}" update
-  "${apt[@]}" install -y --download-only --no-install-recommends python3.11 python3-pip-whl libstdc++6
-  for package in "$work"/debs/*.deb; do dpkg -x "$package" "$root"; done
+  micromamba create -q -y -p "$root" --platform linux-aarch64 -c conda-forge \
+    "python=$(cat .python-version)" libstdcxx sysroot_linux-aarch64=2.28
   # onnxruntime reads this at import, and would otherwise get the host's.
-  mkdir -p "$root/proc"
+  mkdir -p "$sysroot/proc"
   printf 'processor\t: 0\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd08\n\n' \
-    >"$root/proc/cpuinfo"
+    >"$sysroot/proc/cpuinfo"
 fi
 
 rm -rf "$work/wheels" "$work/site"
 "$python" scripts/build_wheelhouse.py aarch64 "$work/wheels"
-arm=(env PYTHONPATH="$work/site" qemu-aarch64-static -cpu cortex-a72 -L "$root" "$root/usr/bin/python3.11")
-"${arm[@]}" "$(echo "$root"/usr/share/python-wheels/pip-*.whl)/pip" install --quiet --no-compile --target "$work/site" \
+arm=(env PYTHONPATH="$work/site" qemu-aarch64-static -cpu cortex-a72 -L "$sysroot" "$root/bin/python")
+"${arm[@]}" "$(echo "$root"/lib/python3.*/ensurepip/_bundled/pip-*.whl)/pip" install --quiet --no-compile --target "$work/site" \
   --no-index --find-links "$work/wheels" --require-hashes -r "$work/wheels/requirements.txt"
 
 for model in cabin paper; do

@@ -30,7 +30,7 @@ class Refusal(CabinsenseError):
         self.code = code
 
 
-def describe(error: "ValidationError") -> str:
+def describe(error: ValidationError) -> str:
     """Pydantic's findings on one line, each with the key that it concerns."""
     findings = []
     for finding in error.errors():

@@ -1,3 +1,4 @@
+import ctypes
 import json
 import os
 import shutil
@@ -15,13 +16,21 @@ from cabinsense.kernels.levels import scale_and_measure
 from cabinsense.kernels.machine_code import PROCESSORS, MachineCodeError, usable_processors
 
 SCORE = """
+import ctypes
+pythons_own = set(open("/proc/self/maps"))  # libffi takes a page of writable code where that is allowed
 import json, sys, numpy, cabinsense
 from cabinsense.kernels import machine_code
 machine_code.usable_processors = lambda: [sys.argv[1]]
 samples = numpy.frombuffer(sys.stdin.buffer.read(), "h")
 results = {name: cabinsense.Detector.load(name).detect(samples).model_dump() for name in ("cabin", "paper")}
-print(json.dumps({"results": results, "modules": list(sys.modules), "maps": open("/proc/self/maps").readlines()}))
+maps = list(set(open("/proc/self/maps")) - pythons_own)
+print(json.dumps({"results": results, "modules": list(sys.modules), "maps": maps}))
 """
+
+
+def deny_writable_code():
+    """PR_SET_MDWE, as systemd sets it. Kernels before 6.3 ignore this."""
+    ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +40,10 @@ def built(tmp_path_factory):
     return folder
 
 
-def score_in_another_process(cache, processor, samples):
+def score_in_another_process(cache, processor, samples, **options):
     env = os.environ | {"CABINSENSE_CACHE": str(cache)}
     command = [sys.executable, "-c", SCORE, processor]
-    process = json.loads(subprocess.check_output(command, input=samples.tobytes(), env=env))
+    process = json.loads(subprocess.check_output(command, input=samples.tobytes(), env=env, **options))
     for name, result in process["results"].items():
         assert scores(result) == same_scores(Detector.load(name).detect(samples))
     assert not {"numba", "llvmlite"} & set(process["modules"])
@@ -44,7 +53,7 @@ def score_in_another_process(cache, processor, samples):
 @pytest.mark.parametrize("processor", usable_processors())
 def test_each_processors_code_gives_the_same_scores_without_a_compiler(built, processor, phone):
     before = {file: file.stat().st_mtime_ns for file in built.iterdir()}
-    process = score_in_another_process(built, processor, phone)
+    process = score_in_another_process(built, processor, phone, preexec_fn=deny_writable_code)
     assert {file: file.stat().st_mtime_ns for file in built.iterdir()} == before
     # What systemd's MemoryDenyWriteExecute allows: code comes from named files, and is never writable.
     executable = [fields for fields in map(str.split, process["maps"]) if "x" in fields[1]]

@@ -16,11 +16,11 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
     """A table with its first column to the left and the others to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=False)] for row in cells)
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
-def verdict(result: "Result") -> str:
+def verdict(result: Result) -> str:
     if result.status != "ok":
         text = f"no answer: {result.status}"
     else:
@@ -38,12 +38,12 @@ class ResultTable:
     def header(self) -> str:
         return self._line("window", [f"{target} " for target in self._widths], "SNR dB", "causes (* detected)")
 
-    def row(self, name: object, result: "Result") -> str:
+    def row(self, name: object, result: Result) -> str:
         events = (result.events.get(target) for target in self._widths)
         cells = [f"{event.score:.1f}{'*' if event.detected else ' '}" if event else "" for event in events]
         snr = f"{result.command.snr_db:.1f}" if result.command else ""
         return self._line(name, cells, snr, verdict(result))
 
     def _line(self, name: object, cells: list[str], snr: str, last: str) -> str:
-        scores = map(str.rjust, cells, self._widths.values())
+        scores = map(str.rjust, cells, self._widths.values(), strict=True)
         return printable(" ".join([printable(name).ljust(self._name_width), *scores, snr.rjust(7), "", last]))

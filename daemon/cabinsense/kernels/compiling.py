@@ -17,10 +17,9 @@ from typing import Annotated, Any, NamedTuple, cast, get_args, get_origin
 
 import numpy as np
 
-from cabinsense.kernels.helpers import Function
 from cabinsense.kernels.machine_code import MachineCode, load_or_fall_back
 
-KERNELS: list["Kernel"] = []
+KERNELS: list[Kernel] = []
 
 # Machine code is linked to nothing, so each call gives it a table: these functions of Python's, then the array type.
 PYTHON_FUNCTIONS = (
@@ -89,7 +88,7 @@ class Kernel:
         return self.returns(result) if self.returns else None
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Kernels of this folder are compiled ahead of time. Any other is compiled by each process that calls it."""
     made = Kernel(function)
     if function.__module__.startswith(f"{__package__}."):

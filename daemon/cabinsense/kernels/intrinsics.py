@@ -45,7 +45,7 @@ def _define(function: Function, returns: Any, parameters: tuple[Any, ...], emit:
 
     @wraps(function)  # numba reads the parameters from the signature
     def result_type(*given: Any) -> Any:
-        return returns if len(given) == len(parameters) and all(map(fits, given, parameters)) else None
+        return returns if len(given) == len(parameters) and all(map(fits, given, parameters, strict=True)) else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = [

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 from pydantic import BaseModel
 
@@ -17,8 +17,6 @@ from cabinsense.protocol.framing import PacketReader, encode
 from cabinsense.protocol.messages import REPLIES, DaemonStatus, Error, Info, Notice, Ping
 from cabinsense.result import Result, Seconds, Span, WindowId
 from cabinsense.settings import WindowOptions
-
-Reply = TypeVar("Reply", bound=BaseModel)
 
 _RETRY_SECONDS = 0.05
 CHUNK_BYTES = 1 << 16
@@ -132,7 +130,7 @@ class AsyncClient:
                 self._socket.setblocking(False)
                 try:
                     self._socket.connect(str(self._path))
-                except (FileNotFoundError, ConnectionRefusedError, BlockingIOError):
+                except FileNotFoundError, ConnectionRefusedError, BlockingIOError:
                     if time.monotonic() >= deadline:
                         raise
                     self.close()
@@ -170,7 +168,7 @@ class AsyncClient:
                     raise Refusal(reply.code, reply.text)
                 self._replies.append(reply)
 
-    async def _ask(self, request: bytes, kind: type[Reply]) -> Reply:
+    async def _ask[Reply: BaseModel](self, request: bytes, kind: type[Reply]) -> Reply:
         connection = await self._connect()
         await self._send(request)
         deadline = time.monotonic() + self._timeout
@@ -181,7 +179,7 @@ class AsyncClient:
             self._stop_type = self._channels = None
         return reply
 
-    def _take(self, kind: type[Reply]) -> Reply | None:
+    def _take[Reply: BaseModel](self, kind: type[Reply]) -> Reply | None:
         for index, reply in enumerate(self._replies):
             if isinstance(reply, kind):
                 del self._replies[index]

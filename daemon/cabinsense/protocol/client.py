@@ -5,13 +5,10 @@ import time
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, Self, cast
 
 from cabinsense.protocol.async_client import CHUNK_BYTES, AsyncClient
 from cabinsense.result import Seconds
-
-Returned = TypeVar("Returned")
-Arguments = ParamSpec("Arguments")
 
 
 class _BlockingWaits(AsyncClient):
@@ -29,11 +26,11 @@ class _BlockingWaits(AsyncClient):
         return connection.recv(CHUNK_BYTES)
 
 
-def _blocking(
+def _blocking[**Arguments, Returned](
     method: Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Returned]],
-) -> Callable[Concatenate["Client", Arguments], Returned]:
+) -> Callable[Concatenate[Client, Arguments], Returned]:
     @wraps(method)
-    def call(client: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+    def call(client: Client, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
         try:
             method(client._waits, *args, **kwargs).send(None)
         except StopIteration as finished:

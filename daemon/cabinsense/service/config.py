@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from pydantic import Field, ValidationError
 
@@ -11,8 +11,6 @@ from cabinsense.errors import SettingsError, describe
 from cabinsense.pipeline.channels import check_reference
 from cabinsense.result import Seconds
 from cabinsense.settings import DecisionSettings, Settings
-
-SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
 MAX_TOML_CHARACTERS = 100_000
 MAX_KEY_PARTS = 16  # tomllib's memory grows with the square of a dotted key's parts
@@ -46,7 +44,7 @@ class Config(DecisionSettings):
         return self.model_copy(update={**given, "microphone": settings})
 
 
-def read_toml(path: Path, kind: type[SomeSettings]) -> SomeSettings:
+def read_toml[SomeSettings: Settings](path: Path, kind: type[SomeSettings]) -> SomeSettings:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_TOML_CHARACTERS + 1)

@@ -37,8 +37,8 @@ class _Peer:
 class LibrosaAndScikitLearn(_Peer):
     def __init__(self, detector: Detector) -> None:
         super().__init__(detector)
-        bands = {"n_mels": self._features.bands, "fmin": self._features.low_hz, "fmax": self._features.high_hz}
-        self._mel = librosa.filters.mel(sr=RATE, n_fft=512, htk=True, norm=None, **bands)  # type: ignore[arg-type]
+        bands, low, high = self._features.bands, self._features.low_hz, self._features.high_hz
+        self._mel = librosa.filters.mel(sr=RATE, n_fft=512, n_mels=bands, fmin=low, fmax=high, htk=True, norm=None)
         self._taper = np.hamming(self._features.frame_samples + 1)[:-1].astype(np.float32)
         self._gmm = GaussianMixture(len(self._weights), covariance_type="diag")
         self._gmm.weights_, self._gmm.means_ = self._weights, self._means

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,13 +12,12 @@ if TYPE_CHECKING:
     from cabinsense.settings import OperatingPoint
     from cabinsense_tools.evaluation.trials import Trials
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 SUMMARY, REPORT = "summary.jsonl", "report.html"
 _COST = click.FloatRange(0, 1e9, min_open=True)
 
 
-def evaluation_options(command: Command) -> Command:
+def evaluation_options[Command: Callable[..., Any]](command: Command) -> Command:
     for option in (
         json_option,
         click.option("--out", type=Path, metavar="DIR", help="Also write the results, with an HTML report, here."),
@@ -38,9 +37,9 @@ def unique_names(names: list[str]) -> list[str]:
 
 
 def show_results(
-    systems: "list[Trials]",
+    systems: list[Trials],
     key: str,
-    point: "OperatingPoint",
+    point: OperatingPoint,
     by: tuple[str, ...],
     out: Path | None,
     as_json: bool,

@@ -43,7 +43,7 @@ class Summary(BaseModel):
     operating_point: OperatingPoint
     targets: dict[str, TargetFigures]
     field: FieldFigures | None = Field(default=None, description="What drivers would hear, if it is a bundle.")
-    splits: dict[str, dict[str, "Summary | None"]] = {}
+    splits: dict[str, dict[str, Summary | None]] = {}
     warnings: list[str]
 
 

@@ -77,7 +77,7 @@ class CanLog:
         def decode(frame_id: FrameId, data: bytes) -> dict[str, str]:
             try:
                 values = self._messages[frame_id].decode_simple(data, allow_truncated=True)
-            except (cantools.Error, ValueError):
+            except cantools.Error, ValueError:
                 return {}  # such as a multiplexer's value that the database lacks
             return {name: self._text(name, values[own]) for own, name in names[frame_id].items() if own in values}
 

@@ -1,14 +1,11 @@
 """Inputs that failed while the rest of the work went on."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import click
 
 from cabinsense.cli.commands import report_error
 from cabinsense.errors import CabinsenseError
-
-Item = TypeVar("Item")
 
 
 class Faults:
@@ -17,7 +14,7 @@ class Faults:
     def __init__(self) -> None:
         self.count = 0
 
-    def __enter__(self) -> "Faults":
+    def __enter__(self) -> Faults:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -28,7 +25,7 @@ class Faults:
         self.count += 1
         report_error(error)
 
-    def report_errors(self, outcomes: Iterable[Item | CabinsenseError]) -> Iterator[Item]:
+    def report_errors[Item](self, outcomes: Iterable[Item | CabinsenseError]) -> Iterator[Item]:
         """Report the errors among `outcomes`, and pass on the rest."""
         for outcome in outcomes:
             if isinstance(outcome, CabinsenseError):

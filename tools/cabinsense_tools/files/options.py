@@ -30,7 +30,7 @@ class RawFormat:
     channels: int = 1
 
     @classmethod
-    def parse(cls, text: str) -> "RawFormat":
+    def parse(cls, text: str) -> RawFormat:
         encoding, *numbers = text.lower().split(":")
         if encoding not in RAW_ENCODINGS or len(numbers) not in (1, 2) or not all(map(str.isdecimal, numbers)):
             raise ValueError(f"write it like s16le:48000:2; the encodings are {', '.join(RAW_ENCODINGS)}")

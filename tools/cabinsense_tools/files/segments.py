@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar, Unpack
+from typing import Protocol, Unpack
 
 from cabinsense.detector import Detector
 from cabinsense.errors import AudioError
@@ -35,13 +35,12 @@ class Sink(Protocol):
     def push(self, chunk: Block, /) -> None: ...
 
 
-SomeSink = TypeVar("SomeSink", bound=Sink)
-OpenSink = Callable[[Entry, int], SomeSink]  # gets the window and its rate
-Cuts = Iterator[tuple[Entry, SomeSink] | AudioError]  # each window with a sink that has had all its audio
+type OpenSink[SomeSink] = Callable[[Entry, int], SomeSink]  # gets the window and its rate
+type Cuts[SomeSink] = Iterator[tuple[Entry, SomeSink] | AudioError]  # each window with a sink that had all its audio
 
 
 @dataclass
-class Cut(Generic[SomeSink]):
+class Cut[SomeSink: Sink]:
     """A window that is being fed, from frame `start` to frame `end` of its file."""
 
     entry: Entry
@@ -90,7 +89,7 @@ def _past_the_end(entry: Entry, length: float) -> AudioError | None:
     return OutsideError(f"the window ends at {entry.span[1]:g} s, but {entry.file.name} is {length:.1f} s long")
 
 
-def _cut_file(audio: Decoder, entries: list[Entry], open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
+def _cut_file[SomeSink: Sink](audio: Decoder, entries: list[Entry], open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
     """One pass through the file, which feeds every window that is open at each point."""
     waiting: deque[tuple[int, int, Entry]] = deque()
     for entry in sorted(entries, key=lambda entry: _bounds(entry, audio.rate)):
@@ -130,7 +129,9 @@ def _cut_file(audio: Decoder, entries: list[Entry], open_sink: OpenSink[SomeSink
         yield _named(entry, error) if error else (entry, open_sink(entry, audio.rate))
 
 
-def cut_entries(entries: Iterable[Entry], channel: int | None, open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
+def cut_entries[SomeSink: Sink](
+    entries: Iterable[Entry], channel: int | None, open_sink: OpenSink[SomeSink]
+) -> Cuts[SomeSink]:
     """File by file, in order of time. A file that cannot be read gives one error."""
     by_file: dict[Path, list[Entry]] = defaultdict(list)
     for entry in entries:

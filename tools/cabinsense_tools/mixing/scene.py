@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -15,8 +14,6 @@ from cabinsense_tools.mixing.profiles import Profile
 from cabinsense_tools.mixing.signals import log_uniform, to_samples
 from cabinsense_tools.mixing.sounds import SoundPicker
 from cabinsense_tools.mixing.sources import Sources
-
-Choice = TypeVar("Choice")
 
 _MOST_UNDER_NOISE_DB = 3  # an event that drowns in the noise would teach only guessing
 _FAINT_LEVELS_DB = (-28, -15)
@@ -45,7 +42,7 @@ class Scene:
     placements: list[Placement] = field(default_factory=list)
 
 
-def choose(rng: Generator, chances: Mapping[Choice, float]) -> Choice:
+def choose[Choice](rng: Generator, chances: Mapping[Choice, float]) -> Choice:
     edges = np.cumsum(list(chances.values()))
     return list(chances)[int(np.searchsorted(edges, rng.random() * edges[-1]))]
 

@@ -23,7 +23,7 @@ from cabinsense_tools.files.segments import (
     Cuts,
     OpenSink,
     OutsideError,
-    SomeSink,
+    Sink,
     cut_entries,
     score_cuts,
     window_opener,
@@ -108,7 +108,7 @@ def _results(job: Job, entries: list[Entry] | None) -> Iterator[Replayed | Cabin
     """Without `entries`, windows slide over the whole drive."""
     options: WindowOptions = {"has_command": False} if entries is None else {}
 
-    def cuts(open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
+    def cuts[SomeSink: Sink](open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
         if entries is not None:
             return cut_entries(entries, job.highest_channel, open_sink)
         drive = Entry(Path(), str(job.drive), raw=job.log.raw_format_of(job.drive))

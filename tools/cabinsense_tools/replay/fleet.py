@@ -67,14 +67,14 @@ def _replay(job: Job) -> DriveResults:
 
 def run_jobs(
     jobs: list[Job], folder: Path | None, scheduler: str | None, processes: int | None
-) -> Generator[DriveResults, None, None]:
+) -> Generator[DriveResults]:
     """In the jobs' order. A drive that had faults is tried again by the next run. Closing this ends the workers."""
     configs = {job.config.model: job.config for job in jobs}
     checksums = {model: _bundle_checksum(Detector.load(model, config)) for model, config in configs.items()}
     sent = [_for_workers(job, checksums[job.config.model]) for job in jobs]
     paths = [folder and stored_path(folder, job) for job in sent]
     pending = [number for number, path in enumerate(paths) if not (path and path.exists())]
-    processes = min(processes or len(os.sched_getaffinity(0)), len(pending)) or 1
+    processes = min(processes or os.process_cpu_count() or 1, len(pending)) or 1
     with cluster_workers(scheduler) if scheduler else local_workers(processes) as workers:
         futures = {number: workers.executor.submit(_replay, sent[number]) for number in pending}
         for number, path in enumerate(progress(paths, "drives")):

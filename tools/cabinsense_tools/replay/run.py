@@ -24,7 +24,7 @@ from cabinsense_tools.replay.labels import LabelFile
 from cabinsense_tools.replay.sliding import Replayed
 from cabinsense_tools.replay.tally import Tally
 
-Outcomes = Generator[Replayed | CabinsenseError, None, None]
+Outcomes = Generator[Replayed | CabinsenseError]
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from cabinsense.errors import AudioError, CabinsenseError
 from cabinsense.result import NO_EVENT, EventResult, Result, Span
 from cabinsense_tools.files.decoding import Gap, Piece, open_audio
 from cabinsense_tools.files.keys import Entry
-from cabinsense_tools.files.segments import Cut, Cuts, OpenSink, SomeSink
+from cabinsense_tools.files.segments import Cut, Cuts, OpenSink, Sink
 
 WINDOW_SECONDS, HOP_SECONDS = 6.0, 5.5
 
 Replayed = tuple[Entry, Result]
 
 
-def sliding_cuts(drive: Entry, channel: int | None, open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
+def sliding_cuts[SomeSink: Sink](drive: Entry, channel: int | None, open_sink: OpenSink[SomeSink]) -> Cuts[SomeSink]:
     """The windows of a whole drive, cut while it is decoded. They start afresh after any damage."""
     is_empty = True
     with open_audio(drive.file, channel, drive.raw) as audio:

@@ -80,5 +80,5 @@ def is_summary_of_0_2(path: Path) -> bool:
     """That version kept no checksums, so its summary is known by its keys."""
     try:
         return bool(json.loads(path.read_bytes()).keys() == _SUMMARY_KEYS_0_2)
-    except (OSError, ValueError, AttributeError):
+    except OSError, ValueError, AttributeError:
         return False

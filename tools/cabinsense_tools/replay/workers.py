@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
-from typing import TypeVar
 
 import click
 
@@ -18,15 +17,13 @@ from cabinsense.errors import CabinsenseError
 NO_WORKERS_SECONDS = 120.0  # an adaptive cluster starts its workers only once there are tasks
 _POLL_SECONDS = 1.0
 
-Value = TypeVar("Value")
-
 
 @dataclass(frozen=True)
 class Workers:
     executor: Executor
     count: Callable[[], int]
 
-    def result(self, future: Future[Value]) -> Value:
+    def result[Value](self, future: Future[Value]) -> Value:
         """Wait for a task, but not for ever on a cluster that has no workers."""
         idle_since = None
         while not wait([future], _POLL_SECONDS).done:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from cabinsense_tools.files.outputs import replacing
 from cabinsense_tools.training.batches import Batch
@@ -21,7 +22,7 @@ _WORKERS = 2
 _AHEAD = 16  # batches that each worker may have ready
 
 
-class Rehearsal(torch.utils.data.Dataset[int]):
+class Rehearsal(Dataset[int]):
     """Batches are numbered, and `make` gives the same one for a number every time. So `folder` is only a cache."""
 
     def __init__(self, make: Callable[[int], Batch], schedule: Schedule, folder: Path, is_resumed: bool) -> None:
@@ -41,7 +42,16 @@ class Rehearsal(torch.utils.data.Dataset[int]):
         """For each number, its new batch and then the older ones whose turn has come again."""
         schedule = self._schedule
         gap, numbers = schedule.pass_gap * schedule.batches, range(first, schedule.total_rounds * schedule.batches)
-        for new in torch.utils.data.DataLoader(self, None, None, numbers, num_workers=_WORKERS, prefetch_factor=_AHEAD):
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=numbers,
+            num_workers=_WORKERS,
+            prefetch_factor=_AHEAD,
+            multiprocessing_context="fork",  # only forked workers share the sources, which are gigabytes
+            generator=torch.Generator(),  # drawing from torch's own would change the dropout of a resumed run
+        )
+        for new in loader:
             due = range(new, -1, -gap)[: schedule.passes]
             yield [self._load(number) for number in due]
             if len(due) == schedule.passes:

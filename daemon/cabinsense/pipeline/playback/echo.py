@@ -113,7 +113,7 @@ class EchoModel:
         direct = played[_TAPS - 1 - EARLY_TAPS : -EARLY_TAPS]
         # The echo is no louder than all that the microphone hears, which bounds the filter.
         inverse_gain = (weights * inner(direct, direct)).sum(axis=0) / (self._weighted_power.sum(axis=0) + 1)
-        ridge = (band_mean(inverse_gain, 3) + 1e-4) / _TAP_SHARES
+        ridge = (band_mean(np.asarray(inverse_gain, np.float32), 3) + 1e-4) / _TAP_SHARES
         column = np.empty((frames, 2, LANES), np.float32)
         system = np.empty((_TAPS * (_TAPS + 1), 2, LANES), np.float32)
         fit_filter(played, target, weights, ridge, column, system, self._filter)

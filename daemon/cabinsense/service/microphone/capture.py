@@ -108,7 +108,7 @@ def _open(sd: Any, settings: dict[str, Any]) -> Any:
 def _open_or_rescan(sd: Any, settings: dict[str, Any]) -> Any:
     try:
         return _open(sd, settings)
-    except (LookupError, sd.PortAudioError):
+    except LookupError, sd.PortAudioError:
         if _is_busy(name := settings["in_use"] or settings["device"] or _DEFAULT_DEVICE):
             raise DeviceBusy(name) from None
         # PortAudio lists devices only when it starts, and a card may have come since.

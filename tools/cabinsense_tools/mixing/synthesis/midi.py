@@ -59,10 +59,10 @@ def _slide(rng: Generator, channel: int, start: float) -> Iterator[Timed]:
 
 def _drums(rng: Generator, steps: int, eighth: float) -> Iterator[Timed]:
     yield from _instrument(rng, _DRUMS, [0, 8, 16, 24, 25, 32, 40])
-    cymbal, snare = rng.choice([42, 42, 44, 46, 51, 54, 70]), rng.choice([37, 38, 38, 39, 40])
+    cymbal, snare = int(rng.choice([42, 42, 44, 46, 51, 54, 70])), int(rng.choice([37, 38, 38, 39, 40]))
     sixteenths = np.arange(2 * steps)
     off_beat = np.where(sixteenths[:16] % 2, rng.uniform(0, 0.8), 1)
-    densities = {36: 0.35, cymbal: 0.9} | dict.fromkeys(rng.integers(41, 82, rng.integers(3)), 0.25)
+    densities = {36: 0.35, cymbal: 0.9} | dict.fromkeys(rng.integers(41, 82, rng.integers(3)).tolist(), 0.25)
     for drum, density in densities.items():
         for step in sixteenths[(rng.random(16) < density * off_beat)[sixteenths % 16]]:
             yield from _note(rng, _DRUMS, drum, step * eighth / 2, 0.1)
@@ -85,7 +85,7 @@ def _solo(rng: Generator) -> Iterator[Timed]:
             for below in [-14, *rng.choice([-10, -7, -5, -3], rng.integers(3), replace=False)]:
                 yield from _note(rng, 0, pitch(root + below), start, bar * pulse)
         elif rng.random() < 0.4:
-            yield from _note(rng, 0, pitch(root + rng.choice([-7, -5, -3, 0])), start, pedal * pulse)
+            yield from _note(rng, 0, pitch(root + int(rng.choice([-7, -5, -3, 0]))), start, pedal * pulse)
         if rng.random() < 0.75:
             degree = int(np.clip(degree + rng.choice([-3, -2, -1, -1, 1, 1, 2, 4]), 0, 17))
             yield from _note(rng, 0, pitch(degree), start, pedal * pulse)

@@ -32,7 +32,7 @@ def road_noise(rng: Generator) -> Samples:
     audible = float(shaped(noise, [200, 300], [-60, 0]).std())
 
     def add(layer: Samples, low_db: float, high_db: float) -> None:
-        noise[:] += layer * (audible * gain(rng.uniform(low_db, high_db)) / max(layer.std(), 1e-9))
+        noise[:] += layer * (audible * gain(rng.uniform(low_db, high_db)) / max(float(layer.std()), 1e-9))
 
     if rng.random() < 0.6:
         revs = log_uniform(rng, 12, 70) * np.exp(log_uniform(rng, 0.002, 0.15) * wander(rng, length, 0.4))

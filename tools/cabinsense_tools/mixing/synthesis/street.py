@@ -73,7 +73,7 @@ def street(rng: Generator) -> Samples:
 def honks(rng: Generator) -> Samples:
     """One to three horns of a car or a lorry, in one long blast, in a few, or in an alarm's even beat."""
     time, gate = time_axis(rng.uniform(1.5, 5)), list[Doubles]()
-    on, off, unevenness = log_uniform(rng, 0.08, 4), log_uniform(rng, 0.06, 0.6), rng.choice([0.02, 0.6, 0.6])
+    on, off, unevenness = log_uniform(rng, 0.08, 4), log_uniform(rng, 0.06, 0.6), float(rng.choice([0.02, 0.6, 0.6]))
     while sum(map(len, gate)) < len(time):
         gate += [np.full(to_samples(part * rng.lognormal(0, unevenness)), level) for part, level in ((on, 1), (off, 0))]
     blown = fftconvolve(np.concatenate(gate)[: len(time)], np.hanning(200) / 100, "same")
@@ -90,7 +90,7 @@ def honks(rng: Generator) -> Samples:
 
 
 def _siren_pitch(rng: Generator) -> Doubles:
-    style = rng.choice(["wail", "yelp", "two_tone", "motor", "phaser"], p=[0.38, 0.22, 0.25, 0.1, 0.05])
+    style = str(rng.choice(["wail", "yelp", "two_tone", "motor", "phaser"], p=[0.38, 0.22, 0.25, 0.1, 0.05]))
     periods = {"wail": (2, 8), "yelp": (0.2, 0.6), "two_tone": (0.7, 3), "motor": (6, 16), "phaser": (0.07, 0.14)}
     phase = (time_axis(CLIP_SECONDS) / log_uniform(rng, *periods[style]) + rng.random()) % 1
     if style == "two_tone":

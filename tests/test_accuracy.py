@@ -22,13 +22,7 @@ def test_paper_reaches_its_cost():
 def test_cabin_reaches_its_costs_and_is_calibrated(study):
     summary = study.summary(study.results)
     assert summary.cavg <= 0.06
-    assert all(target.cllr - target.min_cllr <= 0.05 for name, target in summary.targets.items() if name != "siren")
-
-
-@pytest.mark.xfail(strict=True, reason="the siren's Cllr is 0.053 above its minimum")
-def test_the_sirens_score_is_calibrated(study):
-    siren = study.summary(study.results).targets["siren"]
-    assert siren.cllr - siren.min_cllr <= 0.05
+    assert all(target.cllr - target.min_cllr <= 0.05 for target in summary.targets.values())
 
 
 def test_cabin_reaches_the_sirens_cost(study):
@@ -74,18 +68,18 @@ def field(study):
 @pytest.mark.parametrize(
     ("figure", "lowest", "highest"),
     [
-        missed("right", 0.85, 1),
-        missed("wrong", 0, 0.1),
+        ("right", 0.85, 1),
+        ("wrong", 0, 0.1),
         ("needless", 0, 0.07),
         ("Field Cavg", 0, 0.06),
-        ("cost of siren", 0, 0.1),
-        missed("cost of crying", 0, 0.06),
+        missed("cost of siren", 0, 0.1),
+        ("cost of crying", 0, 0.06),
         ("cost of barking", 0, 0.11),
         ("named", 0.8, 1),
         ("misnamed", 0, 0.1),
         ("blamed", 0, 0.05),
         ("blamed with a whine", 0, 0.1),
-        missed("other_misnamed", 0, 0.15),
+        ("other_misnamed", 0, 0.15),
         ("snr_error_db", 0, 2),
         ("level_error_db", 0, 3),
         ("start_error_seconds", 0, 0.1),
@@ -97,5 +91,5 @@ def test_cabin_reaches_its_targets_in_the_field(field, figure, lowest, highest):
     assert lowest <= field[figure] <= highest
 
 
-def test_the_first_cause_is_no_worse_than_the_model_card_says(field):
-    assert field["right"] >= 0.84 and field["wrong"] <= 0.115 and field["cost of crying"] <= 0.065
+def test_the_missed_targets_are_no_worse_than_the_model_card_says(field):
+    assert field["cost of siren"] <= 0.13 and field["talking, in meetings with overlapping talk"] >= 0.27

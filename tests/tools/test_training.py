@@ -30,7 +30,8 @@ name = "tiny"
 windows = 100
 mixing = { profile = "strong_augmentation", synthetic_clips = 3 }
 features = { bands = 32, contrast = true }
-back_end = { gaussians = 4, relevance = 4, blend = true }
+back_end = { gaussians = 4, relevance = 4, blend = true, unnamed = true }
+refinement = { rounds = 2, batches = 1, passes = 1, batch_seconds = 30, averaged_rounds = [0, 2] }
 [encoder]
 channels = [4, 8]
 width = 16
@@ -98,6 +99,14 @@ def test_nuisance_projection_makes_scores_deaf_to_the_car():
     heads = (Head(fit_head(vectors, entries(truth, car=cars), ["b"], recipe)) for recipe in recipes)
     plain, projected = (np.abs(head(vectors + direction) - head(vectors)).max() for head in heads)
     assert projected < plain / 4
+
+
+def test_a_head_gives_every_target_the_margin_for_a_sound_with_no_name():
+    rng, recipe = np.random.default_rng(0), BackEndRecipe(blend=True, rivals=True, unnamed=True)
+    vectors, trained = rng.normal(size=(60, 4)).astype("f"), (rng.normal(size=(3, 4)), rng.normal(size=3))
+    outputs = Head(fit_head(vectors, entries(vectors[:, 0] > 0), ["a", "b"], recipe, trained))(vectors)
+    unnamed = vectors @ trained[0][2] + trained[1][2]
+    np.testing.assert_allclose(outputs[:, 2:], np.column_stack([outputs[:, 1], outputs[:, 0], unnamed, unnamed]), 1e-4)
 
 
 def test_the_runtime_mirrors_the_torch_network():
@@ -182,6 +191,7 @@ def test_training_ends_with_the_mean_of_the_chosen_rounds(tmp_path):
 
     first, last = weight("first", [1]), weight("last", [])
     assert last < first < 0
+    assert weight("with the start", [0, 3]) == pytest.approx(last / 2)
     assert weight("mean", [1, 3, 3]) == pytest.approx((first + 2 * last) / 3)
     assert weight("mean", [1, 3, 3]) == pytest.approx((first + 2 * last) / 3)  # from the finished checkpoint
 
@@ -193,17 +203,18 @@ def test_an_interrupted_recipe_resumes_to_the_same_bundle(sources, keys, tiny_wh
     run(*train, tmp_path / "straight")
     real_step, steps = loop._step, []
 
-    def interrupted_once(*arguments):
+    def interrupted(*arguments):
         steps.append(None)
-        if len(steps) == 1 + 2 + 3:
+        if len(steps) in (1 + 2 + 3, 1 + 2 + 3 + 4 + 2):  # in the second round of the encoder, and of its refinement
             raise KeyboardInterrupt
         return real_step(*arguments)
 
-    monkeypatch.setattr(loop, "_step", interrupted_once)
+    monkeypatch.setattr(loop, "_step", interrupted)
+    run(*train, tmp_path / "resumed", status=1)
     run(*train, tmp_path / "resumed", status=1)
     assert not (tmp_path / "resumed").exists()
     run(*train, tmp_path / "resumed")
-    assert len(steps) == 1 + 2 + 3 + 4  # only the encoder's second round was done again
+    assert len(steps) == 1 + 2 + 3 + 4 + 2 + 1  # only the interrupted rounds were done again
     assert (tmp_path / "resumed/encoder.onnx").read_bytes() == (tmp_path / "straight/encoder.onnx").read_bytes()
     assert not list(tmp_path.glob("*.batches"))
     recipe.write_text(recipe.read_text().replace("relevance = 4", "relevance = 8"))

@@ -11,11 +11,11 @@ from cabinsense.result import CUT_END, CUT_START, DRIVER, NO_SPEECH, NOISE, OTHE
 _LEVEL_RANGE_DB = 40.0  # an estimate further from the driver's level means nothing
 _MAX_SCORE = 50.0
 # A loud sound at the window's edge is easily taken for the driver, so beside one a cut must be this likely.
-_SURE_CUT = 0.7
+_SURE_CUT = 0.85
 # Of the energy that the encoder gave to events that were not there; the rest was mostly the driver's.
 _STRAY_SHARE = 0.5
 _NOISE_HANDICAP_DB = 3.0  # the steady part of any other sound is measured as noise too
-_DOUBT_DB = 3.0  # an undetected event that is this far above all known sounds may be the true cause
+_DOUBT_DB = 6.0  # an undetected event that is this far above all known sounds may be the true cause
 _REMAINDER_DB = 12.0  # a sound this far below the playback may be what its removal left
 
 

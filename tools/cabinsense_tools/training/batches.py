@@ -11,7 +11,7 @@ from cabinsense_tools.training.labels import Labels
 Batch = Labels  # with one row for each window
 
 # Windows are numbered in ranges of their own, so that no network learns from those that the SVMs are fitted on.
-ENCODER_WINDOWS, TEACHER_WINDOWS = 1 << 32, 1 << 48
+ENCODER_WINDOWS, REFINEMENT_WINDOWS, TEACHER_WINDOWS = 1 << 32, 1 << 40, 1 << 48
 _MAX_WINDOWS = 1 << 12
 
 

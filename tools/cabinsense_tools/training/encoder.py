@@ -1,5 +1,7 @@
 """Training the encoder together with its Gaussians."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from cabinsense_tools.mixing.events import measured_sources
 from cabinsense_tools.mixing.mixer import Mixer
 from cabinsense_tools.mixing.rendering import Mixture
 from cabinsense_tools.training import loop
-from cabinsense_tools.training.batches import ENCODER_WINDOWS, Batch, mixed_windows, stacked
+from cabinsense_tools.training.batches import ENCODER_WINDOWS, REFINEMENT_WINDOWS, Batch, mixed_windows, stacked
 from cabinsense_tools.training.labels import MEASUREMENT_DELAY, STRIDE, Labels, event_labels, measurement_labels
 from cabinsense_tools.training.losses import LOSSES, Attempt, Student
 from cabinsense_tools.training.network import Network, Pooling
@@ -46,19 +48,29 @@ class EncoderTraining:
         if plan.start:
             start_from(plan.start, network, pooling, torch.from_numpy(self._batch(0)["frames"]).float())
 
-    def run(self, checkpoint: Path) -> Student:
+    def run(self, stem: Path) -> Student:
+        """Each stage's checkpoint is `stem` with a suffix."""
         recipe, plan = self._recipe, self._plan
-        matrices = [layer.weight for layer in self.student.network.layers()]
-        rest = [parameter for parameter in self.student.parameters() if all(parameter is not m for m in matrices)]
-        optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(matrices, weight_decay=plan.weight_decay, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(rest, weight_decay=0.01, fused=True),
-        ]
         identity = recipe.model_dump_json(include={"seed", "mixing", "features", "teacher", "encoder"})
         identity += recipe.back_end.model_dump_json(include={"gaussians", "relevance"}) + self._mixer.sources.identity
-        job = loop.Job("encoder", self.student, optimisers, plan, self._batch, self._losses, identity)
-        loop.run(job, checkpoint)
+        losses = partial(self._losses, plan.bfloat16, 0, 0)
+        job = loop.Job("encoder", self.student, self._optimisers(), plan, self._batch, losses, identity)
+        loop.run(job, Path(f"{stem}.checkpoint"))
+        if refinement := recipe.refinement:
+            losses = partial(self._losses, refinement.bfloat16, refinement.dropout, refinement.supervector_dropout)
+            identity += refinement.model_dump_json()
+            make_batch = partial(self._refinement_batch, refinement.batch_seconds)
+            job = loop.Job("refinement", self.student, self._optimisers(), refinement, make_batch, losses, identity)
+            loop.run(replace(job, frozen_norms_from=0), Path(f"{stem}.refinement"))
         return self.student.eval()
+
+    def _optimisers(self) -> list[torch.optim.Optimizer]:
+        matrices = [layer.weight for layer in self.student.network.layers()]
+        rest = [parameter for parameter in self.student.parameters() if all(parameter is not m for m in matrices)]
+        return [
+            torch.optim.Muon(matrices, weight_decay=self._plan.weight_decay, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(rest, weight_decay=0.01, fused=True),
+        ]
 
     def _batch(self, number: int) -> Batch:
         plan, mixer = self._plan, self._mixer
@@ -69,6 +81,10 @@ class EncoderTraining:
         if self._teacher and finishing_round in self._taught_rounds:
             batch |= _teacher_labels(self._teacher, mixtures, batch["activity"].shape[1])
         return batch
+
+    def _refinement_batch(self, seconds: float, number: int) -> Batch:
+        mixtures = mixed_windows(self._mixer, REFINEMENT_WINDOWS, number, seconds, "finishing")
+        return stacked([self._example(mixture) for mixture in mixtures])
 
     def _example(self, mixture: Mixture) -> Labels:
         features, events = self._recipe.encoder_features, self._mixer.sources.events
@@ -82,12 +98,15 @@ class EncoderTraining:
             **measurement_labels(mixture, events, features, steps),
         }
 
-    def _losses(self, batch: Tensors, rng: Generator) -> Tensors:
+    def _losses(
+        self, bfloat16: bool, dropout: float, supervector_dropout: float, batch: Tensors, rng: Generator
+    ) -> Tensors:
         student, weights = self.student, self._plan.loss_weights
         _mask_bands(batch["frames"], rng)
-        with torch.autocast("cpu", enabled=self._plan.bfloat16):
-            encoded = student.network(batch["frames"])
-        attempt = Attempt(student, batch, encoded, student.pooling(encoded.embedding))
+        with torch.autocast("cpu", enabled=bfloat16):
+            encoded = student.network(batch["frames"], dropout=dropout)
+        supervectors = functional.dropout(student.pooling(encoded.embedding), supervector_dropout)
+        attempt = Attempt(student, batch, encoded, supervectors)
         applicable = [loss for loss in LOSSES if loss.label in batch]
         return {loss.name: weights.get(loss.name, loss.weight) * loss.compute(attempt) for loss in applicable}
 

@@ -54,5 +54,5 @@ def export_gaussians(pooling: Pooling) -> Mixture:
 
 
 def export_classifier(present: nn.Linear) -> tuple[Doubles, Doubles]:
-    """The weights and biases for the events and no event. The last output, for unnamed sounds, is no target."""
-    return present.weight[:-1].detach().double().numpy(), present.bias[:-1].detach().double().numpy()
+    """The weights and biases for the events, no event, and a sound with no name."""
+    return present.weight.detach().double().numpy(), present.bias.detach().double().numpy()

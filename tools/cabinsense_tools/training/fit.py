@@ -55,7 +55,8 @@ def fit_head(
 ) -> bytes:
     """The normalisation, the nuisance projection and the SVMs, as one ONNX graph.
 
-    `trained` is the classifier that an encoder was trained with, for a recipe that blends it in.
+    `trained` is the classifier that an encoder was trained with, for a recipe that blends it in. Its last row is for a
+    sound with no name. The outputs are runs over the targets: their margins, then any rivals', then any such sound's.
     """
     builder, labels = GraphBuilder(), [entry.events for entry in entries]
     source = builder.input("supervectors", ["windows", vectors.shape[1]])
@@ -74,15 +75,19 @@ def fit_head(
         vectors = vectors - vectors @ basis.T @ basis
     weights, biases = fit_svms(vectors, truth_of(labels, targets), recipe.svm_c)
     if trained and recipe.blend:
-        weights, biases = _blended(vectors, [(weights, biases), trained])
-    margins = builder.linear(source, weights, biases)
+        weights, biases = _blended(
+            vectors, [(weights, biases), (trained[0][: len(targets)], trained[1][: len(targets)])]
+        )
+    runs = [builder.linear(source, weights, biases)]
     if recipe.rivals:
         is_rival = ~np.eye(len(targets), dtype=bool) & (np.array(targets) != NO_EVENT)
         each = builder.node(
-            "Add", builder.node("Unsqueeze", margins, [1]), np.where(is_rival, 0.0, -_BEYOND_ANY_MARGIN)
+            "Add", builder.node("Unsqueeze", runs[0], [1]), np.where(is_rival, 0.0, -_BEYOND_ANY_MARGIN)
         )
-        margins = builder.node("Concat", margins, builder.node("ReduceMax", each, axes=[2], keepdims=0), axis=1)
-    builder.output(margins, ["windows", None])
+        runs.append(builder.node("ReduceMax", each, axes=[2], keepdims=0))
+    if trained and recipe.unnamed:
+        runs.append(builder.node("Tile", builder.linear(source, trained[0][-1:], trained[1][-1:]), [1, len(targets)]))
+    builder.output(builder.node("Concat", *runs, axis=1), ["windows", None])
     return builder.finish()
 
 

@@ -22,7 +22,6 @@ from cabinsense_tools.training.rehearsal import Rehearsal, Tensors
 
 _WARM_UP_BATCHES = 100
 _DECAYING_SHARE = 0.9
-_FROZEN_NORMS_FROM = 0.35
 _MALLOC_OPTIONS = {-1: 2_000_000_000, -2: 256 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
@@ -35,6 +34,7 @@ class Job:
     make_batch: Callable[[int], Batch]
     losses: Callable[[Tensors, Generator], Tensors]  # each already weighted
     identity: str  # all that decides the outcome; a checkpoint with another is refused
+    frozen_norms_from: float = 0.35  # as a share of the rounds
 
 
 def run(job: Job, checkpoint: Path) -> None:
@@ -56,8 +56,9 @@ def _train(job: Job, checkpoint: Path, done: int, kept: list[Tensors]) -> None:
     with tqdm(desc=job.name, total=total, initial=first, disable=None) as progress:
         for round_ in range(done, rounds):
             rng, losses = np.random.default_rng(round_), defaultdict(list)
+            torch.manual_seed(round_)  # for dropout
             # A batch's statistics depend on its windows' length, so the end is trained with those of the runtime.
-            job.model.train(round_ < _FROZEN_NORMS_FROM * rounds)
+            job.model.train(round_ < job.frozen_norms_from * rounds)
             for number, batches in islice(turns, schedule.batches):
                 rate = schedule.learning_rate * _rate_factor(number, total)
                 steps = [_step(job, job.losses(batch, rng), rate) for batch in batches]
@@ -65,17 +66,21 @@ def _train(job: Job, checkpoint: Path, done: int, kept: list[Tensors]) -> None:
                     losses[name].append(loss)
                 progress.update()
             progress.set_postfix({name: f"{np.mean(values):.3f}" for name, values in losses.items()})
-            kept += [deepcopy(job.model.state_dict())] * schedule.averaged_rounds.count(round_ + 1)
+            kept += _to_keep(job, round_ + 1)
             with replacing(checkpoint) as draft:
                 states = [job.model.state_dict(), *(optimiser.state_dict() for optimiser in job.optimisers)]
                 torch.save({"identity": job.identity, "rounds": round_ + 1, "states": states, "kept": kept}, draft)
     rehearsal.discard()
 
 
+def _to_keep(job: Job, rounds_done: int) -> list[Tensors]:
+    return [deepcopy(job.model.state_dict())] * job.schedule.averaged_rounds.count(rounds_done)
+
+
 def _resume(job: Job, checkpoint: Path) -> tuple[int, list[Tensors]]:
     """Returns the number of rounds that are done, and the weights that have been kept for averaging."""
     if not checkpoint.exists():
-        return 0, []
+        return 0, _to_keep(job, 0)
     saved = torch.load(checkpoint, weights_only=True)
     if saved["identity"] != job.identity:
         raise SettingsError(f"{checkpoint} comes from another recipe or other sources; delete it to start anew")

@@ -64,7 +64,7 @@ class Dense(Layer):
         self.dilation = dilation
         nn.init.constant_(self.norm.weight, 0.5 if dilation else 1.0)
 
-    def forward(self, steps: Tensor, history: History) -> Tensor:
+    def forward(self, steps: Tensor, history: History, dropout: float) -> Tensor:
         taps = steps
         if reach := (_TAPS - 1) * self.dilation:
             joined = history.prepend(steps, reach)
@@ -73,6 +73,8 @@ class Dense(Layer):
         out: Tensor = self.norm(functional.linear(taps.flatten(0, -2), self.weight)).relu_()
         if steps.dim() > 2:
             out = out.unflatten(0, steps.shape[:-1])
+        if dropout:
+            out = functional.dropout(out, dropout)
         return steps + out if self.dilation else out
 
 
@@ -134,7 +136,7 @@ class Network(nn.Module):
     def layers(self) -> Iterator[Layer]:
         return (layer for layer in self.modules() if isinstance(layer, Layer))
 
-    def forward(self, frames: Tensor, history: History | None = None) -> Encoded:
+    def forward(self, frames: Tensor, history: History | None = None, dropout: float = 0) -> Encoded:
         """`frames` is (frames, values) or a batch of those. The values are log energies, FFBE and contrast."""
         history, bands, batch = history or History(), self.scale.shape[1], frames.shape[:-2]
         maps = frames[..., bands:].reshape(-1, frames.shape[-2], 2, bands) * self.scale
@@ -143,7 +145,7 @@ class Network(nn.Module):
             maps = layer(maps, history)
         hidden = maps.permute(0, 2, 3, 1).reshape(*batch, -1, maps.shape[1] * maps.shape[3])
         for layer in self.dense:
-            hidden = layer(hidden, history)
+            hidden = layer(hidden, history, dropout)
         with torch.autocast("cpu", enabled=False):  # half precision is too coarse for the Gaussians and the levels
             hidden = hidden.float()
             band_powers = frames[..., :bands].exp().unflatten(-2, (-1, STRIDE)).sum(dim=-2) @ self.power_weights

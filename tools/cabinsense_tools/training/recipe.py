@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from cabinsense.bundle.manifest import CalibrationSettings, FeatureSettings, SpanSettings, SpeechThresholds
 from cabinsense.bundle.reading import SHIPPED
@@ -24,7 +24,7 @@ class Schedule(Settings):
     batch_seconds: float = Field(default=128, ge=30)
     learning_rate: float = Field(default=0.0035, gt=0)
     bfloat16: bool = Field(default=False, description="Faster only on processors that have it.")
-    averaged_rounds: list[PositiveInt] = Field(default=[], description="Ends with the mean of the weights after these.")
+    averaged_rounds: list[NonNegativeInt] = Field(default=[], description="Ends with their mean; 0 is the start.")
 
     @model_validator(mode="after")
     def _check_averaged(self) -> Self:
@@ -71,12 +71,20 @@ class EncoderRecipe(Schedule):
         return self.rounds + self.finishing_rounds
 
 
+class RefinementRecipe(Schedule):
+    """Further rounds from the encoder's averaged weights, with dropout, and with its batch norms held."""
+
+    dropout: float = Field(default=0.05, ge=0, lt=1, description="After each dense layer.")
+    supervector_dropout: float = Field(default=0.1, ge=0, lt=1)
+
+
 class BackEndRecipe(Settings):
     kind: Literal["svm", "ubm"] = "svm"
     gaussians: int = Field(default=128, ge=1)
     relevance: float = Field(default=16.0, ge=0)
     svm_c: float = Field(default=1.0, gt=0, description="For supervectors scaled to a mean square length of one.")
     rivals: bool = Field(default=False, description="Let calibration weigh each target's strongest rival event.")
+    unnamed: bool = Field(default=False, description="Let it weigh the encoder's margin for a sound with no name.")
     blend: bool = Field(default=False, description="Average the SVMs with the encoder's own classifier.")
     normalisation: Literal["none", "rank", "polynomial_rank"] = "none"
     nuisance: list[str] = Field(default=[], description="Columns of the key whose effect is projected away.")
@@ -98,6 +106,7 @@ class Recipe(Settings):
     features: FeatureSettings = FeatureSettings()
     teacher: TeacherRecipe | None = None
     encoder: EncoderRecipe | None = None
+    refinement: RefinementRecipe | None = None
     back_end: BackEndRecipe = BackEndRecipe()
 
     @model_validator(mode="after")
@@ -110,6 +119,10 @@ class Recipe(Settings):
             raise ValueError("rivals, normalisation and nuisance apply to supervectors, which a UBM back end lacks")
         if back_end.blend and (not self.encoder or back_end.nuisance or back_end.normalisation != "none"):
             raise ValueError("blend needs an encoder, and its supervectors without normalisation or nuisance")
+        if back_end.unnamed and not back_end.blend:
+            raise ValueError("unnamed comes from the encoder's own classifier, so it needs blend")
+        if self.refinement and not self.encoder:
+            raise ValueError("there is no encoder for the refinement")
         if self.teacher and not (self.encoder and self.encoder.finishing_rounds):
             raise ValueError("a teacher guides an encoder's finishing_rounds, but there are none")
         return self

@@ -75,7 +75,7 @@ def train(
         check_coverage(truth_of([entry.events for entry in entries], corpus.targets), corpus.targets, "the SVMs")
         files[_HEAD] = fit.fit_head(vectors, entries, corpus.targets, recipe.back_end, classifier)
 
-    outputs = len(corpus.targets) * (1 + recipe.back_end.rivals)
+    outputs = len(corpus.targets) * (1 + recipe.back_end.rivals + recipe.back_end.unnamed)
     bundle = Bundle(_manifest(recipe, corpus, branch, outputs), files)
     base_scores = own_base_scores(len(corpus.targets), outputs)
     if calibration_key:
@@ -120,7 +120,7 @@ def _encoder_frontend(recipe: Recipe, corpus: Corpus, out: Path) -> tuple[Branch
     mixer, stem = corpus.mixer, out.resolve()
     mixer.sources.load()
     teacher = train_teacher(recipe, mixer, Path(f"{stem}.teacher")) if recipe.teacher else None
-    student = EncoderTraining(recipe, mixer, teacher).run(Path(f"{stem}.checkpoint"))
+    student = EncoderTraining(recipe, mixer, teacher).run(stem)
     files = {_ENCODER: export_encoder(student.network), _GAUSSIANS: gaussians_file([export_gaussians(student.pooling)])}
     return encoder_branch(recipe, mixer.sources.events), files, export_classifier(student.present)
 

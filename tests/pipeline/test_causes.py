@@ -76,8 +76,8 @@ def test_half_the_energy_of_an_event_that_was_not_there_goes_to_one_that_was():
 
 def test_the_noise_is_not_blamed_under_a_far_louder_sound_that_was_not_named():
     measured = Measurement((0, 1), {"driver": 1}, {})
-    assert rank_causes(measured, {"noise": -6}, GENERAL_CAUSES, strays=[0.3]) == ["noise"]
-    assert rank_causes(measured, {"noise": -6}, GENERAL_CAUSES, strays=[1]) == []
+    assert rank_causes(measured, {"noise": -6}, GENERAL_CAUSES, strays=[0.8]) == ["noise"]
+    assert rank_causes(measured, {"noise": -6}, GENERAL_CAUSES, strays=[1.2]) == []
 
 
 def test_the_noise_comes_first_only_with_a_clear_lead():

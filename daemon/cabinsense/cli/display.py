@@ -16,7 +16,7 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
     """A table with its first column to the left and the others to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=False)] for row in cells)
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)] for row in cells)
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 

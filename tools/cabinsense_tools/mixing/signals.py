@@ -101,17 +101,16 @@ def trimmed(samples: Samples) -> Samples:
 def phrase_of(rng: Generator, speech: Samples, length: int) -> Samples:
     """At most about `length` samples that start and end with speech, cut where the speaker is quietest."""
     powers = frame_powers(speech)
-    loudest = float(powers.max())
-    threshold = min(max(loudest * gain(-54), 4 * float(np.percentile(powers, 5))), loudest * gain(-24))
+    threshold = min(max(powers.max() * gain(-54), 4 * np.percentile(powers, 5)), powers.max() * gain(-24))
     spoken = np.flatnonzero(powers >= threshold)
     wanted = max(length // _LEVEL_FRAME, 12)
-    first, end = int(spoken[0]), int(spoken[-1]) + 1
+    first, end = spoken[0], spoken[-1] + 1
     if end - first > wanted + 15 and rng.random() < 0.6:
-        near = int(rng.integers(first, end - wanted - 10))
-        first = int(spoken[spoken >= near + np.argmin(powers[near : near + 15])][0])
+        near = rng.integers(first, end - wanted - 10)
+        first = spoken[spoken >= near + np.argmin(powers[near : near + 15])][0]
     if end - first > wanted:
         near = first + int(0.65 * wanted)
-        end = int(spoken[spoken <= near + np.argmin(powers[near : first + wanted])][-1]) + 1
+        end = spoken[spoken <= near + np.argmin(powers[near : first + wanted])][-1] + 1
     end = max(end, first + 10)
     return faded(speech[max(0, first - 1) * _LEVEL_FRAME : (end + 1) * _LEVEL_FRAME], 0.025)
 

@@ -8,8 +8,11 @@ from cabinsense.kernels.spectrum import band_energies
 from cabinsense_tools.files.keys import read_key
 from cabinsense_tools.mixing.codec import through_opus
 from cabinsense_tools.mixing.mixer import Mixer, MixSettings
+from cabinsense_tools.mixing.profiles import PARKED, PROFILES
+from cabinsense_tools.mixing.signals import frame_powers, tone
 from cabinsense_tools.mixing.sources import read_sources
 from cabinsense_tools.mixing.synthesis import midi
+from cabinsense_tools.mixing.variation import drawled, hummed
 from cabinsense_tools.training.labels import MEASUREMENT_DELAY, STRIDE, audible_power_weights, measurement_labels
 from cabinsense_tools.training.recipe import read_recipe
 
@@ -90,6 +93,29 @@ def test_the_wide_profile_has_every_cause(sources):
     assert min(start for start, _ in commands) < -0.1 and max(end for _, end in commands) > 2.1
     assert min(mixture.scene.snr_db for mixture in mixtures) < -5
     assert any(mixture.scene.unnamed_group for mixture in mixtures)
+
+
+def test_in_a_parked_car_brief_replies_are_labelled_and_breath_is_not(sources, monkeypatch):
+    monkeypatch.setitem(PROFILES, "wide", PARKED)
+    mixer = Mixer(read_sources(sources), MixSettings(profile="wide", synthetic_clips=2))
+    mixtures = [mixer.mix(index, 4) for index in range(60)]
+    talks = [end - start for mixture in mixtures for event, (start, end) in mixture.spans.items() if event == "talking"]
+    assert 12 < len(talks) < 36 and min(talks) < 0.6 and max(talks) > 2
+
+    def has_puffs(mixture):
+        powers = frame_powers(mixture.stems["noise"])
+        return powers.max() > 100 * np.median(powers)
+
+    assert any(has_puffs(mixture) and not mixture.spans for mixture in mixtures)
+
+
+def test_a_drawl_keeps_the_pitch_and_a_hum_loses_the_upper_formants():
+    rng, vowel = np.random.default_rng(0), tone(np.full(8000, 200.0), 1 / np.arange(1, 16))
+    drawn_out = drawled(rng, vowel)
+    assert len(drawn_out) > len(vowel) + 1000
+    assert np.abs(np.fft.rfft(drawn_out, 16000)).argmax() == pytest.approx(200, abs=3)
+    gains = np.abs(np.fft.rfft(hummed(rng, vowel), 16000)[[200, 2000]] / np.fft.rfft(vowel, 16000)[[200, 2000]])
+    assert gains[0] > 0.9 and gains[1] < 0.2
 
 
 def test_the_labels_give_back_the_drivers_level_and_times(sources):

@@ -17,6 +17,7 @@ class SoundKind:
     levels_db: tuple[float, float] = (-16, 7)  # relative to the driver
     max_speed: float = 1.35  # a recording is replayed up to this much faster or slower
     stand_ins: Mapping[str, float] = field(default_factory=dict)  # synthetic pools, and how often each is used
+    supplements: Mapping[str, float] = field(default_factory=dict)  # the same, but too narrow to make it alone
     overlays: Mapping[str, float] = field(default_factory=dict)  # synthetic pools that may sound on top of it
     path: Literal["direct", "small_loudspeaker", "through_glass"] = "direct"
     repeats: bool = False  # a short figure comes again after a rest
@@ -38,6 +39,7 @@ EVENTS = {
             "lasting",
             max_speed=1.15,
             stand_ins={"song": 0.25},
+            supplements={"slow_melody": 0.15},
             overlays={"singing": 0.35},
             stacks=True,
             difficulty=1.5,

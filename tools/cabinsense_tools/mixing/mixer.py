@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from cabinsense.settings import Settings
 from cabinsense_tools.files.tables import Table
 from cabinsense_tools.mixing.cabin import Cabin
-from cabinsense_tools.mixing.profiles import PROFILES, ProfileName
+from cabinsense_tools.mixing.profiles import PARKED, PROFILES, ProfileName
 from cabinsense_tools.mixing.rendering import Mixture, render
 from cabinsense_tools.mixing.scene import SceneBuilder, choose
 from cabinsense_tools.mixing.signals import to_samples
@@ -50,5 +50,7 @@ class Mixer:
         car = index % settings.cars if settings.cars else index
         cabin = Cabin.draw(np.random.default_rng([settings.seed, car, 1]))
         length = to_samples(seconds or choose(rng, chances.seconds))
+        if chances.parked and rng.random() < chances.parked:
+            chances = PARKED
         scene = SceneBuilder(self.sources, chances, rng, length).build()
         return render(rng, scene, cabin, car, chances)

@@ -17,6 +17,7 @@ from cabinsense_tools.mixing.sources import Sources
 
 _MOST_UNDER_NOISE_DB = 3  # an event that drowns in the noise would teach only guessing
 _FAINT_LEVELS_DB = (-28, -15)
+_PUFF_LEVELS_DB = (-38, -12)
 _CAR_SOUND_RANGE_DB = 22
 _DRY_DIRECT_DB = (8, 24)
 _DRY_SNR_DB = (20, 50)
@@ -80,12 +81,17 @@ class SceneBuilder:
             start = to_samples(rng.uniform(-0.03, 0.25)) - self._stage_start
             beep = self._sounds.synthetic("start_beep")
             self._place(OTHER, beep, start, rng.uniform(-14, 12), ripple(rng, 1), rng.uniform(-4, 20))
+        if profile.puffs and rng.random() < profile.puffs:
+            puffs = self._sounds.excerpt(self._sounds.synthetic("puffs"), ROAD_NOISE, self._scene.length, loop=True)
+            self._place(NOISE, puffs, -self._stage_start, rng.uniform(*_PUFF_LEVELS_DB), ripple(rng, 2), 30)
         self._add_background()
         return self._scene
 
     def _choose_events(self) -> list[SoundKind]:
         kinds = [event_kind(name) for name in self._sources.events]
         weights = np.array([kind.difficulty if self._profile.favour_hard_events else 1 for kind in kinds])
+        if self._profile.talk and self._rng.random() < self._profile.talk:
+            weights = weights * [1000 if kind.shape == "speech" else 1 for kind in kinds]
         count = choose(self._rng, self._profile.event_counts)
         if self._scene.snr_db < 0 and self._rng.random() < 0.6:
             count = 0
@@ -126,6 +132,8 @@ class SceneBuilder:
         while passenger == self._scene.speaker:
             pool, passenger = self._sounds.voice()
         is_brief = kind.can_be_brief and rng.random() < self._profile.brief_event
+        if is_brief and self._sounds.is_spontaneous(2):
+            return self._sounds.reply(pool, passenger)
         length = to_samples(rng.uniform(0.35, 1)) if is_brief else int(self._stage_length * rng.uniform(0.45, 1.1))
         return self._sounds.utterance(pool, passenger, length)
 

@@ -46,13 +46,28 @@ class SoundPicker:
         parts: list[Samples] = []
         missing = int(length * speed * tempo)
         while missing > to_samples(0.8) or not parts:
-            wanted = min(missing, to_samples(rng.uniform(0.6, 2))) if self._varies(0.5) else missing
+            breaks_off = self._varies(0.5) or self.is_spontaneous()
+            wanted = min(missing, to_samples(rng.uniform(0.6, 2))) if breaks_off else missing
             phrase = phrase_of(rng, pool.draw_from(rng, speaker).samples(), wanted)
             pause = np.zeros(to_samples(log_uniform(rng, 0.05, 0.9)), np.float32)
-            parts += [phrase * (gain(rng.normal(0, 1.5)) / (phrase.std() + 1e-9)), pause]
+            level_db = rng.normal(0, 1.5)
+            if self.is_spontaneous():
+                phrase = variation.drawled(rng, phrase)
+            if parts and self.is_spontaneous():
+                level_db -= rng.uniform(0, 10)
+            parts += [phrase * (gain(level_db) / (phrase.std() + 1e-9)), pause]
             missing -= len(phrase) + len(pause)
         speech = self._replayed(np.concatenate(parts[:-1]), speed, tempo)
         return variation.narrowed(rng, speech) if self._varies(0.25) else speech
+
+    def reply(self, pool: Pool, speaker: str) -> Samples:
+        """A listener's "yeah" or "mm-hm"."""
+        rng = self._rng
+        word = self.utterance(pool, speaker, to_samples(rng.uniform(0.25, 0.55)))
+        return variation.hummed(rng, word) if self.is_spontaneous() else word
+
+    def is_spontaneous(self, weight: float = 1.0) -> bool:
+        return bool(self._profile.spontaneous) and self._rng.random() < weight * self._profile.spontaneous
 
     def lasting(self, kind: SoundKind, length: int) -> Samples:
         rng, profile = self._rng, self._profile

@@ -17,7 +17,7 @@ from cabinsense_tools.files.audio import read_mono
 from cabinsense_tools.files.tables import Table, TableError, name_of, read_table
 from cabinsense_tools.mixing.events import EVENTS, ROAD_NOISE, SPEECH, UNNAMED, SoundKind
 from cabinsense_tools.mixing.signals import normalised, to_samples, trimmed
-from cabinsense_tools.mixing.synthesis import car, excitement, ringing, road, singing, street, unnamed
+from cabinsense_tools.mixing.synthesis import car, excitement, melody, ringing, road, singing, street, unnamed
 from cabinsense_tools.progress import progress
 
 SOURCE_COLUMNS = ("path", "kind")
@@ -27,6 +27,7 @@ _SYNTHESISERS: dict[str, Callable[[Generator], Samples]] = {
     "whine": car.whine,
     "wipers": car.wipers,
     "wind": car.wind,
+    "puffs": car.puffs,
     "rain": car.rain,
     "indicator": car.indicator,
     "siren": street.siren,
@@ -34,6 +35,7 @@ _SYNTHESISERS: dict[str, Callable[[Generator], Samples]] = {
     "coasting_siren": street.coasting_siren,
     "street": street.street,
     "honks": street.honks,
+    "slow_melody": melody.slow_melody,
     "bell": ringing.bell_phone,
     "beeper": ringing.electronic_phone,
     "slow_trill": ringing.slow_trill,
@@ -116,7 +118,8 @@ class Sources:
 
     def draw(self, rng: Generator, kind: SoundKind) -> Clip:
         """A recording of this kind, or one of its synthetic stand-ins."""
-        stand_ins = {name: share for name, share in kind.stand_ins.items() if name in self.synthetic}
+        wanted = {**kind.stand_ins, **kind.supplements}
+        stand_ins = {name: share for name, share in wanted.items() if name in self.synthetic}
         pools, shares = [self.synthetic[name] for name in stand_ins], list(stand_ins.values())
         if kind.name in self.recorded:
             pools.append(self.recorded[kind.name])

@@ -13,6 +13,7 @@ from cabinsense_tools.mixing.signals import (
     frame_powers,
     gain,
     log_uniform,
+    loud_moment,
     normalised,
     reverberant_tail,
     shaped,
@@ -55,6 +56,20 @@ def inflected(rng: Generator, samples: Samples) -> Samples:
     positions = np.cumsum(np.exp(rng.uniform(0, 0.12) * wander(rng, len(samples), 2)))
     bent = np.interp(positions[positions < len(samples)], np.arange(len(samples)), samples)
     return np.asarray(bent * np.exp(0.35 * wander(rng, len(bent), 4)), np.float32)
+
+
+def drawled(rng: Generator, speech: Samples) -> Samples:
+    """With one vowel held, as by someone who is still thinking."""
+    start = loud_moment(rng, speech)
+    end = min(len(speech), start + to_samples(0.16))
+    held = at_tempo(speech[start:end], rng.uniform(0.25, 0.6))
+    return np.concatenate([faded(speech[:start], 0.002), held, faded(speech[end:], 0.002)]) if start else speech
+
+
+def hummed(rng: Generator, speech: Samples) -> Samples:
+    """As if said with closed lips."""
+    edge = rng.uniform(280, 500)
+    return shaped(speech, [edge, 2 * edge, 2500, 8000], [0, -rng.uniform(15, 28), -rng.uniform(22, 36), -55])
 
 
 def overdriven(rng: Generator, samples: Samples) -> Samples:

@@ -21,6 +21,7 @@ from cabinsense_tools.mixing.signals import (
     to_samples,
     tone,
     wander,
+    white,
 )
 from cabinsense_tools.mixing.synthesis.road import knocks
 
@@ -111,6 +112,18 @@ def wind(rng: Generator) -> Samples:
     gusts = rng.uniform(0.1, 0.7) * wander(rng, _LENGTH, log_uniform(rng, 0.7, 20))
     throb = rng.choice([0, 0.6]) * np.sin(2 * np.pi * rng.uniform(12, 28) * time_axis(CLIP_SECONDS))
     return normalised(coloured_noise(rng, _LENGTH, log_uniform(rng, 80, 2000)) * np.exp(gusts + throb))
+
+
+def puffs(rng: Generator) -> Samples:
+    """Breath or a vent's air that strikes the microphone: deep thumps, soft hisses and a few taps."""
+    thumps = shaped(white(rng, _LENGTH), [log_uniform(rng, 50, 160), 1000, 8000], [0, -rng.uniform(35, 60), -75])
+    hiss = coloured_noise(rng, _LENGTH, log_uniform(rng, 700, 3500))
+    out = np.zeros(_LENGTH, np.float32)
+    for sound, level_db in ((thumps, 0), (hiss, rng.uniform(-45, -15))):
+        gusts = np.maximum(0, wander(rng, _LENGTH, log_uniform(rng, 1.5, 8)) - rng.uniform(0, 0.9)) ** 1.5
+        out += sound * gusts * np.exp(0.4 * wander(rng, _LENGTH, 25)) * (gain(level_db) / sound.std())
+    taps = knocks(rng, log_uniform(rng, 0.5, 3), log_uniform(rng, 0.001, 0.015), log_uniform(rng, 200, 4000))
+    return normalised(out + normalised(taps) * gain(rng.uniform(-30, -5)))
 
 
 def rain(rng: Generator) -> Samples:

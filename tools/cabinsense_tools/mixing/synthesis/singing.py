@@ -8,10 +8,10 @@ from scipy.signal import ShortTimeFFT
 from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Samples
 from cabinsense_tools.mixing.signals import log_uniform, normalised, wander, white
+from cabinsense_tools.mixing.synthesis.melody import MAJOR_SCALE
 
 _HOP = 128
 _STFT = ShortTimeFFT(np.hanning(513)[:-1], _HOP, RATE)
-_SCALE = np.array([-5, -3, -1, 0, 2, 4, 5, 7, 9, 11, 12])
 
 
 def sung(rng: Generator, speech: Samples) -> Samples:
@@ -25,8 +25,8 @@ def sung(rng: Generator, speech: Samples) -> Samples:
 
     length = len(source) * _HOP
     lengths = rng.choice([1, 1, 2, 2, 4], 60) * round(rng.uniform(0.16, 0.32) * RATE)
-    degrees = np.clip(5 + np.cumsum(rng.integers(-2, 3, 60)), 0, len(_SCALE) - 1)
-    tune = uniform_filter1d(np.repeat(_SCALE[degrees], lengths)[:length].astype(float), rng.integers(400, 1600))
+    degrees = np.clip(5 + np.cumsum(rng.integers(-2, 3, 60)), 0, len(MAJOR_SCALE) - 1)
+    tune = uniform_filter1d(np.repeat(MAJOR_SCALE[degrees], lengths)[:length].astype(float), rng.integers(400, 1600))
     vibrato = rng.uniform(0, 0.7) * np.sin(2 * np.pi * rng.uniform(4.5, 6.5) * np.arange(length) / RATE)
     hertz = log_uniform(rng, 130, 420) * 2 ** ((tune + vibrato + 0.15 * wander(rng, length, 6)) / 12)
     # A train of pulses, each a windowed sinc, so that it is free of aliasing.

@@ -27,10 +27,7 @@ _SHORTEST_PERIOD, _LONGEST_PERIOD = 32, 200  # of a speaking voice, in samples
 def scream(rng: Generator) -> Samples:
     """One held, strained open vowel, from a man's shout to a shriek."""
     time = time_axis(log_uniform(rng, 0.6, 3.2))
-    length, progress = len(time), time / time[-1]
-    octaves = -rng.uniform(0.1, 0.7) * np.exp(-time / rng.uniform(0.03, 0.15))
-    octaves -= rng.uniform(0, 0.8) * progress ** rng.uniform(2, 12)
-    octaves += log_uniform(rng, 0.004, 0.08) * wander(rng, length, log_uniform(rng, 3, 20))
+    length, octaves = len(time), _pitch_arch(rng, time)
     octaves += log_uniform(rng, 0.001, 0.06) * wander(rng, length, 90)
     if rng.random() < 0.3:  # the voice breaks into another register
         octaves += rng.uniform(0.1, 0.5) * np.tanh(20 * (wander(rng, length, 2) - 0.7)) / 2
@@ -61,10 +58,7 @@ def held_shout(rng: Generator, speech: Samples) -> Samples:
     raised = at_speed(vowel, rise)
     raised = np.concatenate([raised, raised[::-1]])
     held = at_tempo(raised, 0.7 * len(raised) / len(time))
-    octaves = -rng.uniform(0.1, 0.6) * np.exp(-time / rng.uniform(0.04, 0.2))
-    octaves -= rng.uniform(0, 0.6) * (time / time[-1]) ** rng.uniform(4, 14)
-    octaves += log_uniform(rng, 0.004, 0.04) * wander(rng, len(time), log_uniform(rng, 4, 40))
-    voice = np.interp(np.cumsum(2**octaves), np.arange(len(held)), held).astype(np.float32)
+    voice = np.interp(np.cumsum(2 ** _pitch_arch(rng, time)), np.arange(len(held)), held).astype(np.float32)
     voice = np.tanh(voice / (voice.std() + 1e-9) * log_uniform(rng, 0.3, 3))  # strain
     return normalised(
         shaped(voice, [300, 1000, 3500, 8000], -rng.uniform([0, 0, -6, 5], [15, 1, 8, 25])) * _envelope(rng, time)
@@ -84,6 +78,13 @@ def noise_burst(rng: Generator) -> Samples:
             rush *= 1 + 0.8 * tone(pitch * np.exp(0.04 * wander(rng, len(time), 150)), [1, 0.7, 0.4])
         parts += [rush * _envelope(rng, time), np.zeros(to_samples(rng.uniform(0.05, 0.5)))]
     return normalised(np.concatenate(parts))
+
+
+def _pitch_arch(rng: Generator, time: Doubles) -> Doubles:
+    """In octaves: a quick rise, an unsteady hold, and a fall as the breath runs out."""
+    octaves = -rng.uniform(0.1, 0.7) * np.exp(-time / rng.uniform(0.03, 0.15))
+    octaves -= rng.uniform(0, 0.8) * (time / time[-1]) ** rng.uniform(2, 12)
+    return np.asarray(octaves + log_uniform(rng, 0.004, 0.08) * wander(rng, len(time), log_uniform(rng, 3, 20)))
 
 
 def _envelope(rng: Generator, time: Doubles) -> Doubles:

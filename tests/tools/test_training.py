@@ -15,8 +15,10 @@ from cabinsense.pipeline.features import whole_frames
 from cabinsense.pipeline.supervector import Supervector
 from cabinsense_tools.files.keys import Entry
 from cabinsense_tools.files.outputs import replacing
-from cabinsense_tools.mixing.mixer import MixSettings
+from cabinsense_tools.mixing.mixer import Mixer, MixSettings
+from cabinsense_tools.mixing.sources import read_sources
 from cabinsense_tools.training import loop
+from cabinsense_tools.training.encoder import EncoderTraining
 from cabinsense_tools.training.export_encoder import export_encoder, export_gaussians
 from cabinsense_tools.training.fit import fit_head
 from cabinsense_tools.training.labels import STRIDE
@@ -194,6 +196,23 @@ def test_training_ends_with_the_mean_of_the_chosen_rounds(tmp_path):
     assert weight("with the start", [0, 3]) == pytest.approx(last / 2)
     assert weight("mean", [1, 3, 3]) == pytest.approx((first + 2 * last) / 3)
     assert weight("mean", [1, 3, 3]) == pytest.approx((first + 2 * last) / 3)  # from the finished checkpoint
+
+
+def test_a_refinement_learns_an_event_as_hard_as_its_emphasis_says(sources, tmp_path):
+    def activity_gradients(emphasis):
+        (path := tmp_path / "tiny.toml").write_text(TINY_ENCODER.replace("[0, 2] }", f"[], emphasis = {emphasis} }}"))
+        recipe = read_recipe(path)
+        mixer = Mixer(read_sources(sources), recipe.mixing)
+        training = EncoderTraining(recipe, mixer, None)
+        batch = {name: torch.tensor(values).float() for name, values in training._batch(0).items()}
+        training._losses(recipe.refinement, batch, np.random.default_rng(0))["activity"].backward()
+        return dict(zip(mixer.sources.events, training.student.network.activity.bias.grad.tolist(), strict=True))
+
+    even = activity_gradients("{}")
+    assert even["talking"] != 0
+    assert activity_gradients("{ talking = 3 }") == pytest.approx(even | {"talking": 3 * even["talking"]}, rel=1e-4)
+    with pytest.raises(CabinsenseError, match="no event talk; there are phone, talking"):
+        activity_gradients("{ talk = 3 }")
 
 
 def test_an_interrupted_recipe_resumes_to_the_same_bundle(sources, keys, tiny_whisper, tmp_path, monkeypatch):

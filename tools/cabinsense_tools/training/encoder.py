@@ -22,7 +22,7 @@ from cabinsense_tools.training.batches import ENCODER_WINDOWS, REFINEMENT_WINDOW
 from cabinsense_tools.training.labels import MEASUREMENT_DELAY, STRIDE, Labels, event_labels, measurement_labels
 from cabinsense_tools.training.losses import LOSSES, Attempt, Student
 from cabinsense_tools.training.network import Network, Pooling
-from cabinsense_tools.training.recipe import Recipe
+from cabinsense_tools.training.recipe import Recipe, RefinementRecipe
 from cabinsense_tools.training.rehearsal import Tensors
 from cabinsense_tools.training.teacher import Teacher
 from cabinsense_tools.training.warm_start import start_from
@@ -41,6 +41,8 @@ class EncoderTraining:
         if unknown := set(plan.loss_weights) - {loss.name for loss in LOSSES}:
             names = ", ".join(loss.name for loss in LOSSES)
             raise SettingsError(f"loss_weights: there is no loss {min(unknown)}; there are {names}")
+        if recipe.refinement and (unknown := set(recipe.refinement.emphasis) - set(sources.events)):
+            raise SettingsError(f"emphasis: there is no event {min(unknown)}; there are {', '.join(sources.events)}")
         torch.manual_seed(recipe.seed)
         network = Network(plan, recipe.encoder_features, len(sources.events), len(measured_sources(sources.events)))
         pooling = Pooling(recipe.back_end.gaussians, plan.outputs, recipe.back_end.relevance)
@@ -53,13 +55,13 @@ class EncoderTraining:
         recipe, plan = self._recipe, self._plan
         identity = recipe.model_dump_json(include={"seed", "mixing", "features", "teacher", "encoder"})
         identity += recipe.back_end.model_dump_json(include={"gaussians", "relevance"}) + self._mixer.sources.identity
-        losses = partial(self._losses, plan.bfloat16, 0, 0)
+        losses = partial(self._losses, None)
         job = loop.Job("encoder", self.student, self._optimisers(), plan, self._batch, losses, identity)
         loop.run(job, Path(f"{stem}.checkpoint"))
         if refinement := recipe.refinement:
-            losses = partial(self._losses, refinement.bfloat16, refinement.dropout, refinement.supervector_dropout)
+            losses = partial(self._losses, refinement)
             identity += refinement.model_dump_json()
-            make_batch = partial(self._refinement_batch, refinement.batch_seconds)
+            make_batch = partial(self._refinement_batch, refinement)
             job = loop.Job("refinement", self.student, self._optimisers(), refinement, make_batch, losses, identity)
             loop.run(replace(job, frozen_norms_from=0), Path(f"{stem}.refinement"))
         return self.student.eval()
@@ -82,8 +84,8 @@ class EncoderTraining:
             batch |= _teacher_labels(self._teacher, mixtures, batch["activity"].shape[1])
         return batch
 
-    def _refinement_batch(self, seconds: float, number: int) -> Batch:
-        mixtures = mixed_windows(self._mixer, REFINEMENT_WINDOWS, number, seconds, "finishing")
+    def _refinement_batch(self, refinement: RefinementRecipe, number: int) -> Batch:
+        mixtures = mixed_windows(self._mixer, REFINEMENT_WINDOWS, number, refinement.batch_seconds, refinement.profile)
         return stacked([self._example(mixture) for mixture in mixtures])
 
     def _example(self, mixture: Mixture) -> Labels:
@@ -98,15 +100,17 @@ class EncoderTraining:
             **measurement_labels(mixture, events, features, steps),
         }
 
-    def _losses(
-        self, bfloat16: bool, dropout: float, supervector_dropout: float, batch: Tensors, rng: Generator
-    ) -> Tensors:
+    def _losses(self, refinement: RefinementRecipe | None, batch: Tensors, rng: Generator) -> Tensors:
         student, weights = self.student, self._plan.loss_weights
+        dropout, supervector_dropout, emphasis = (
+            (refinement.dropout, refinement.supervector_dropout, refinement.emphasis) if refinement else (0, 0, {})
+        )
         _mask_bands(batch["frames"], rng)
-        with torch.autocast("cpu", enabled=bfloat16):
+        with torch.autocast("cpu", enabled=(refinement or self._plan).bfloat16):
             encoded = student.network(batch["frames"], dropout=dropout)
         supervectors = functional.dropout(student.pooling(encoded.embedding), supervector_dropout)
-        attempt = Attempt(student, batch, encoded, supervectors)
+        columns = torch.tensor([*(emphasis.get(event, 1.0) for event in self._mixer.sources.events), 1.0, 1.0])
+        attempt = Attempt(student, batch, encoded, supervectors, columns)
         applicable = [loss for loss in LOSSES if loss.label in batch]
         return {loss.name: weights.get(loss.name, loss.weight) * loss.compute(attempt) for loss in applicable}
 

@@ -37,14 +37,15 @@ class Attempt(NamedTuple):
     batch: Tensors
     encoded: Encoded
     supervectors: Tensor
+    emphasis: Tensor  # a weight for each column of the label `present`
 
 
 def _present(attempt: Attempt) -> Tensor:
-    return cross_entropy(attempt.student.present(attempt.supervectors), attempt.batch["present"])
+    return cross_entropy(attempt.student.present(attempt.supervectors), attempt.batch["present"], attempt.emphasis)
 
 
 def _activity(attempt: Attempt) -> Tensor:
-    return cross_entropy(attempt.encoded.activity, attempt.batch["activity"])
+    return cross_entropy(attempt.encoded.activity, attempt.batch["activity"], attempt.emphasis[:-2])
 
 
 def _shares(attempt: Attempt) -> Tensor:

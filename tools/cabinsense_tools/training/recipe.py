@@ -11,6 +11,7 @@ from cabinsense.errors import SettingsError
 from cabinsense.service.config import read_toml
 from cabinsense.settings import Prior, Settings
 from cabinsense_tools.mixing.mixer import MixSettings
+from cabinsense_tools.mixing.profiles import ProfileName
 
 RECIPES = SHIPPED / "recipes"
 MAP_BANDS = 32  # after the encoder's first layer
@@ -74,6 +75,8 @@ class EncoderRecipe(Schedule):
 class RefinementRecipe(Schedule):
     """Further rounds from the encoder's averaged weights, with dropout, and with its batch norms held."""
 
+    profile: ProfileName = "finishing"
+    emphasis: dict[str, NonNegativeFloat] = Field(default={}, description="An event's weight in the losses; else 1.")
     dropout: float = Field(default=0.05, ge=0, lt=1, description="After each dense layer.")
     supervector_dropout: float = Field(default=0.1, ge=0, lt=1)
 

@@ -75,13 +75,14 @@ def train(
         check_coverage(truth_of([entry.events for entry in entries], corpus.targets), corpus.targets, "the SVMs")
         files[_HEAD] = fit.fit_head(vectors, entries, corpus.targets, recipe.back_end, classifier)
 
-    outputs = len(corpus.targets) * (1 + recipe.back_end.rivals + recipe.back_end.unnamed)
+    front, head = Frontend(branch, files), Head(files[_HEAD])
+    outputs = head(BranchStream(front).accumulator.vector()[None]).shape[1]
     bundle = Bundle(_manifest(recipe, corpus, branch, outputs), files)
     base_scores = own_base_scores(len(corpus.targets), outputs)
     if calibration_key:
         return calibrate_on_key(bundle, calibration_key, channel, base_scores)
-    entries, vectors = _vectors(Frontend(branch, files), progress(corpus.windows(held), "calibration", len(held)))
-    return calibrate(bundle, ScoredDataset(entries, [], Head(files[_HEAD])(vectors)), base_scores)
+    entries, vectors = _vectors(front, progress(corpus.windows(held), "calibration", len(held)))
+    return calibrate(bundle, ScoredDataset(entries, [], head(vectors)), base_scores)
 
 
 def _vectors(front: Frontend, windows: Iterable[tuple[Entry, Samples]]) -> tuple[list[Entry], Floats]:

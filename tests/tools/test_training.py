@@ -198,6 +198,13 @@ def test_training_ends_with_the_mean_of_the_chosen_rounds(tmp_path):
     assert weight("mean", [1, 3, 3]) == pytest.approx((first + 2 * last) / 3)  # from the finished checkpoint
 
 
+@pytest.mark.parametrize(("wanted", "native"), [(True, True), (True, False), (False, True)])
+def test_bfloat16_is_used_only_where_it_is_wanted_and_native(wanted, native, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": native})
+    with loop.mixed_precision(Schedule(rounds=1, bfloat16=wanted)):
+        assert (torch.eye(2) @ torch.eye(2)).dtype == (torch.bfloat16 if wanted and native else torch.float32)
+
+
 def test_a_refinement_learns_an_event_as_hard_as_its_emphasis_says(sources, tmp_path):
     def activity_gradients(emphasis):
         (path := tmp_path / "tiny.toml").write_text(TINY_ENCODER.replace("[0, 2] }", f"[], emphasis = {emphasis} }}"))

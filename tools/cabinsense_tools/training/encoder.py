@@ -106,7 +106,7 @@ class EncoderTraining:
             (refinement.dropout, refinement.supervector_dropout, refinement.emphasis) if refinement else (0, 0, {})
         )
         _mask_bands(batch["frames"], rng)
-        with torch.autocast("cpu", enabled=(refinement or self._plan).bfloat16):
+        with loop.mixed_precision(refinement or self._plan):
             encoded = student.network(batch["frames"], dropout=dropout)
         supervectors = functional.dropout(student.pooling(encoded.embedding), supervector_dropout)
         columns = torch.tensor([*(emphasis.get(event, 1.0) for event in self._mixer.sources.events), 1.0, 1.0])

@@ -37,6 +37,12 @@ class Job:
     frozen_norms_from: float = 0.35  # as a share of the rounds
 
 
+def mixed_precision(schedule: Schedule) -> torch.autocast:
+    """A processor that lacks bfloat16 imitates it, which is slower than float32."""
+    is_native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+    return torch.autocast("cpu", enabled=schedule.bfloat16 and is_native)
+
+
 def run(job: Job, checkpoint: Path) -> None:
     """Train on one core while others mix, from the checkpoint if there is one."""
     _configure_process()

@@ -24,7 +24,7 @@ class Schedule(Settings):
     pass_gap: int = Field(default=5, ge=1, description="Rounds from one use of a batch to the next.")
     batch_seconds: float = Field(default=128, ge=30)
     learning_rate: float = Field(default=0.0035, gt=0)
-    bfloat16: bool = Field(default=False, description="Faster only on processors that have it.")
+    bfloat16: bool = Field(default=False, description="Used only on processors that have it.")
     averaged_rounds: list[NonNegativeInt] = Field(default=[], description="Ends with their mean; 0 is the start.")
 
     @model_validator(mode="after")

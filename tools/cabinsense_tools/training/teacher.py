@@ -27,7 +27,7 @@ class Teacher(nn.Module):
         from transformers import WhisperFeatureExtractor, WhisperModel  # slow to import, and only a teacher needs it
 
         super().__init__()
-        self._bfloat16, self._events = recipe.bfloat16, events
+        self._recipe, self._events = recipe, events
         self._extractor = WhisperFeatureExtractor.from_pretrained(recipe.model)
         self.encoder = WhisperModel.from_pretrained(recipe.model, dtype=torch.float32).encoder
         self.encoder.embed_positions.requires_grad_(False)
@@ -42,7 +42,7 @@ class Teacher(nn.Module):
         """The hidden steps, their activity, and the window's logits in the order of the label `present`."""
         encoder, log_mel = self.encoder, self._log_mel(samples)
         # Whisper's own forward pass insists on 30 s of audio, which would be ten times the work.
-        with torch.autocast("cpu", enabled=self._bfloat16):
+        with loop.mixed_precision(self._recipe):
             hidden = gelu(encoder.conv2(gelu(encoder.conv1(log_mel)))).transpose(1, 2)
             hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
             for layer in encoder.layers:

@@ -61,8 +61,10 @@ _WIDE = Profile(
     dry_cabin=0.15,
     car_sounds={
         "whine": (0.35, 6),
-        "wipers": (0.18, 14),
-        "groaning_wipers": (0.1, 16),
+        "wipers": (0.1, 14),
+        "groaning_wipers": (0.06, 16),
+        "juddering_wipers": (0.14, 16),
+        "creaks": (0.06, 8),
         "wind": (0.1, 6),
         "rain": (0.15, 8),
         "indicator": (0.05, 6),

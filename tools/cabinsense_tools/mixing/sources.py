@@ -17,7 +17,17 @@ from cabinsense_tools.files.audio import read_mono
 from cabinsense_tools.files.tables import Table, TableError, name_of, read_table
 from cabinsense_tools.mixing.events import EVENTS, ROAD_NOISE, SPEECH, UNNAMED, SoundKind
 from cabinsense_tools.mixing.signals import normalised, to_samples, trimmed
-from cabinsense_tools.mixing.synthesis import car, excitement, melody, ringing, road, singing, street, unnamed
+from cabinsense_tools.mixing.synthesis import (
+    car,
+    excitement,
+    friction,
+    melody,
+    ringing,
+    road,
+    singing,
+    street,
+    unnamed,
+)
 from cabinsense_tools.progress import progress
 
 SOURCE_COLUMNS = ("path", "kind")
@@ -25,7 +35,9 @@ _MIDI_BATCH = 100
 _SYNTHESISERS: dict[str, Callable[[Generator], Samples]] = {
     "road": road.road_noise,
     "whine": car.whine,
-    "wipers": car.wipers,
+    "wipers": friction.wipers,
+    "juddering_wipers": friction.juddering_wipers,
+    "creaks": friction.creaks,
     "wind": car.wind,
     "puffs": car.puffs,
     "rain": car.rain,
@@ -48,7 +60,7 @@ _VOICE_CHANGES = {
     "singing": singing.sung,
     "excited": excitement.excited,
     "held_shout": unnamed.held_shout,
-    "groaning_wipers": car.groaning_wipers,
+    "groaning_wipers": friction.groaning_wipers,
 }
 
 

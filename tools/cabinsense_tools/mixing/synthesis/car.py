@@ -9,12 +9,9 @@ from cabinsense.kernels.arrays import Doubles, Samples
 from cabinsense_tools.mixing.signals import (
     CLIP_SECONDS,
     add_at,
-    at_speed,
     coloured_noise,
-    faded,
     gain,
     log_uniform,
-    loud_moment,
     normalised,
     shaped,
     time_axis,
@@ -63,48 +60,6 @@ def _shaft_speed(rng: Generator) -> Doubles:
     speed = uniform_filter1d(speed, to_samples(log_uniform(rng, 0.03, 0.8)))
     jitter = log_uniform(rng, 1e-4, 0.01) * wander(rng, _LENGTH, log_uniform(rng, 0.5, 8))
     return np.asarray(speed / np.median(speed) * (1 + jitter))
-
-
-def wipers(rng: Generator) -> Samples:
-    """A motor that labours through each stroke, the blades' swish and perhaps their squeal, and a thud at each turn."""
-    stroke = rng.uniform(0.4, 0.95)
-    phase = time_axis(CLIP_SECONDS) / stroke % (2 + rng.choice([0, 0, rng.uniform(0.3, 3)]))
-    motion = np.abs(np.sin(np.pi * phase)) * (phase < 2) * np.where(phase < 1, 1, rng.uniform(0.5, 1))
-
-    def layer(sound: Samples | Doubles, low_db: float, high_db: float) -> Samples:
-        return np.asarray(sound * (gain(rng.uniform(low_db, high_db)) / (sound.std() + 1e-9)), np.float32)
-
-    out = layer(coloured_noise(rng, _LENGTH, log_uniform(rng, 300, 5000)) * motion ** rng.uniform(0.5, 2), -8, 0)
-    hum = log_uniform(rng, 60, 380) * (1 + rng.uniform(-0.25, 0.25) * motion)
-    harmonics = rng.lognormal(0, 0.9, 10) / np.arange(1, 11) ** rng.uniform(0.5, 2)
-    out += layer(tone(hum, harmonics) * motion ** rng.uniform(0.3, 2), -14, 6)
-    if rng.random() < 0.35:
-        pitch = log_uniform(rng, 90, 1200) * (1 + 0.3 * motion + 0.03 * wander(rng, _LENGTH, 40))
-        grip = np.maximum(0, motion - rng.uniform(0.2, 0.8)) * np.exp(0.7 * wander(rng, _LENGTH, 15))
-        out += layer(tone(pitch, rng.lognormal(0, 0.8, 6)) * grip, -10, 4)
-    thuds, decay = np.zeros(_LENGTH, np.float32), log_uniform(rng, 0.01, 0.07)
-    ringing = np.exp(-time_axis(0.35) / decay)
-    thud = coloured_noise(rng, len(ringing), log_uniform(rng, 100, 700)) * ringing
-    for turn in np.flatnonzero((np.diff(phase.astype(int)) > 0) | (np.diff(phase) < 0)):
-        add_at(thuds, thud * rng.lognormal(0, 0.3), int(turn))
-    return normalised(out + layer(thuds, -10, 8))
-
-
-def groaning_wipers(rng: Generator, speech: Samples) -> Samples:
-    """Rubber and linkage, heard through the body: muffled syllables much like a voice's, but alike in every cycle."""
-    stroke, cycle = to_samples(rng.uniform(0.45, 1)), []
-    for level_db in (0, rng.uniform(-15, 0)):
-        start = max(0, loud_moment(rng, speech) - to_samples(0.15))
-        syllable = at_speed(speech[start : start + to_samples(rng.uniform(0.25, 0.6))][::-1], rng.uniform(0.6, 1.1))
-        cycle.append(faded(normalised(syllable[:stroke]), 0.06) * gain(level_db))
-    out, period = np.zeros(_LENGTH, np.float32), int(stroke * (2 + rng.choice([0, 0, rng.uniform(0.3, 2)])))
-    for start in range(0, _LENGTH, period):
-        for number, syllable in enumerate(cycle):
-            add_at(out, at_speed(syllable, rng.uniform(0.98, 1.02)) * gain(rng.normal(0, 1.5)), start + number * stroke)
-    edge = log_uniform(rng, 350, 750)
-    out = shaped(out, [150, edge, 1.6 * edge, 8000], [-rng.uniform(0, 15), 0, -rng.uniform(22, 40), -60])
-    strokes = wipers(rng)
-    return normalised(out + strokes * (out.std() / strokes.std() * gain(rng.uniform(-25, -5))))
 
 
 def wind(rng: Generator) -> Samples:

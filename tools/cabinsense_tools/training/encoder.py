@@ -21,6 +21,7 @@ from cabinsense_tools.training import loop
 from cabinsense_tools.training.batches import ENCODER_WINDOWS, REFINEMENT_WINDOWS, Batch, mixed_windows, stacked
 from cabinsense_tools.training.labels import MEASUREMENT_DELAY, STRIDE, Labels, event_labels, measurement_labels
 from cabinsense_tools.training.losses import LOSSES, Attempt, Student
+from cabinsense_tools.training.muon import Muon
 from cabinsense_tools.training.network import Network, Pooling
 from cabinsense_tools.training.recipe import Recipe, RefinementRecipe
 from cabinsense_tools.training.rehearsal import Tensors
@@ -70,7 +71,7 @@ class EncoderTraining:
         matrices = [layer.weight for layer in self.student.network.layers()]
         rest = [parameter for parameter in self.student.parameters() if all(parameter is not m for m in matrices)]
         return [
-            torch.optim.Muon(matrices, weight_decay=self._plan.weight_decay, adjust_lr_fn="match_rms_adamw"),
+            Muon(matrices, self._plan.weight_decay),
             torch.optim.AdamW(rest, weight_decay=0.01, fused=True),
         ]
 

@@ -89,9 +89,10 @@ UNNAMED = SoundKind(
         "car_signal": 0.05,
         "street": 0.03,
         "honks": 0.18,
-        "scream": 0.12,
-        "held_shout": 0.1,
-        "noise_burst": 0.1,
+        "scream": 0.1,
+        "held_shout": 0.08,
+        "sneeze": 0.1,
+        "noise_burst": 0.08,
     },
 )
 ROAD_NOISE = SoundKind("car_noise", shape="lasting", stand_ins={"road": 0.65})

@@ -60,6 +60,7 @@ _VOICE_CHANGES = {
     "singing": singing.sung,
     "excited": excitement.excited,
     "held_shout": unnamed.held_shout,
+    "sneeze": unnamed.sneeze,
     "groaning_wipers": friction.groaning_wipers,
 }
 

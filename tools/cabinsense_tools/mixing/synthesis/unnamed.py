@@ -8,6 +8,7 @@ from cabinsense.kernels.arrays import Doubles, Samples
 from cabinsense_tools.mixing.signals import (
     at_speed,
     coloured_noise,
+    faded,
     gain,
     log_uniform,
     loud_moment,
@@ -49,20 +50,35 @@ def scream(rng: Generator) -> Samples:
 
 def held_shout(rng: Generator, speech: Samples) -> Samples:
     """A real vowel, held and raised. If all screams were pure synthesis, any real one would be taken for crying."""
-    start = max(0, loud_moment(rng, speech) - to_samples(0.04))
-    vowel = np.pad(speech, (0, to_samples(0.3)))[start : start + to_samples(rng.uniform(0.14, 0.24))]
-    likeness = np.correlate(vowel, vowel[:-_LONGEST_PERIOD])
-    spoken_hz = RATE / (_SHORTEST_PERIOD + int(likeness[_SHORTEST_PERIOD:].argmax()))
-    rise = float(np.clip(log_uniform(rng, 260, 900) / spoken_hz, 1, 3))
     time = time_axis(log_uniform(rng, 0.7, 3))
-    raised = at_speed(vowel, rise)
-    raised = np.concatenate([raised, raised[::-1]])
-    held = at_tempo(raised, 0.7 * len(raised) / len(time))
-    voice = np.interp(np.cumsum(2 ** _pitch_arch(rng, time)), np.arange(len(held)), held).astype(np.float32)
+    voice = _held_vowel(rng, speech, log_uniform(rng, 260, 900), _pitch_arch(rng, time))
     voice = np.tanh(voice / (voice.std() + 1e-9) * log_uniform(rng, 0.3, 3))  # strain
     return normalised(
         shaped(voice, [300, 1000, 3500, 8000], -rng.uniform([0, 0, -6, 5], [15, 1, 8, 25])) * _envelope(rng, time)
     )
+
+
+def sneeze(rng: Generator, speech: Samples) -> Samples:
+    """Perhaps a voiced gasp, then a hiss that bursts out, and mostly a breathy vowel whose pitch falls."""
+    hertz, parts = log_uniform(rng, 190, 520), []
+
+    def add(sound: Samples, low_db: float, high_db: float) -> None:
+        parts.append(faded(sound, 0.02) * (gain(rng.uniform(low_db, high_db)) / (sound.std() + 1e-9)))
+
+    def vowel(octaves: float) -> Samples:
+        length = to_samples(rng.uniform(0.12, 0.4))
+        voice = _held_vowel(rng, speech, hertz, np.linspace(0, octaves, length))
+        breath = coloured_noise(rng, length, 1800)
+        voice += breath * (voice.std() / breath.std() * gain(rng.uniform(-22, 0)))
+        return voice * np.geomspace(1, rng.uniform(0.15, 1), length, dtype=np.float32)
+
+    if rng.random() < 0.6:
+        add(vowel(rng.uniform(-0.1, 0.4)), -14, 2)
+        parts.append(np.zeros(to_samples(rng.uniform(0.03, 0.25)), np.float32))
+    add(coloured_noise(rng, to_samples(rng.uniform(0.08, 0.3)), log_uniform(rng, 2200, 6000)), -6, 4)
+    if rng.random() < 0.85:
+        add(vowel(-rng.uniform(0.2, 0.9)), -8, 4)
+    return normalised(np.concatenate(parts))
 
 
 def noise_burst(rng: Generator) -> Samples:
@@ -78,6 +94,18 @@ def noise_burst(rng: Generator) -> Samples:
             rush *= 1 + 0.8 * tone(pitch * np.exp(0.04 * wander(rng, len(time), 150)), [1, 0.7, 0.4])
         parts += [rush * _envelope(rng, time), np.zeros(to_samples(rng.uniform(0.05, 0.5)))]
     return normalised(np.concatenate(parts))
+
+
+def _held_vowel(rng: Generator, speech: Samples, hertz: float, octaves: Doubles) -> Samples:
+    """One of the speaker's vowels, raised towards `hertz` and bent by `octaves`, for as long as those last."""
+    start = max(0, loud_moment(rng, speech) - to_samples(0.04))
+    vowel = np.pad(speech, (0, to_samples(0.3)))[start : start + to_samples(rng.uniform(0.14, 0.24))]
+    likeness = np.correlate(vowel, vowel[:-_LONGEST_PERIOD])
+    spoken_hz = RATE / (_SHORTEST_PERIOD + int(likeness[_SHORTEST_PERIOD:].argmax()))
+    raised = at_speed(vowel, float(np.clip(hertz / spoken_hz, 1, 3)))
+    raised = np.concatenate([raised, raised[::-1]])
+    held = at_tempo(raised, 0.7 * len(raised) / len(octaves))
+    return np.asarray(np.interp(np.cumsum(2**octaves), np.arange(len(held)), held), np.float32)
 
 
 def _pitch_arch(rng: Generator, time: Doubles) -> Doubles:

@@ -73,7 +73,7 @@ def field(study):
         ("needless", 0, 0.07),
         ("Field Cavg", 0, 0.06),
         missed("cost of siren", 0, 0.1),
-        missed("cost of crying", 0, 0.06),
+        ("cost of crying", 0, 0.06),
         ("cost of barking", 0, 0.11),
         ("named", 0.8, 1),
         ("misnamed", 0, 0.1),
@@ -92,5 +92,5 @@ def test_cabin_reaches_its_targets_in_the_field(field, figure, lowest, highest):
 
 
 def test_the_missed_targets_are_no_worse_than_the_model_card_says(field):
-    assert field["cost of siren"] <= 0.12 and field["cost of crying"] <= 0.062
+    assert field["cost of siren"] <= 0.12
     assert field["talking, in meetings with overlapping talk"] >= 0.38

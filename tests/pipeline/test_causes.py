@@ -9,6 +9,7 @@ from cabinsense import CabinsenseError, DecisionSettings, Detector
 from cabinsense.bundle.manifest import MeasurementSettings
 from cabinsense.pipeline.causes import GENERAL_CAUSES, rank_causes, sound_levels, stray_powers
 from cabinsense.pipeline.measurement import CommandMeter, Measurement
+from cabinsense_tools.mixing.synthesis.friction import creaks, juddering_wipers
 from cabinsense_tools.mixing.synthesis.ringing import bell_phone
 from cabinsense_tools.mixing.synthesis.road import road_noise
 
@@ -123,6 +124,16 @@ def test_loud_noise_is_a_cause_beside_no_event(cabin, command):
     assert (result.causes, result.explanation) == (["noise"], "the road noise was loud")
     assert result.events["no_event"].detected
     assert result.command.snr_db == pytest.approx(-2, abs=2.5)
+
+
+@pytest.mark.parametrize("rubbing", [juddering_wipers, creaks])
+def test_rubbing_is_seldom_taken_for_the_driver(cabin, rubbing):
+    def window(rng):
+        sounds = rubbing(rng)[: 3 * RATE], road_noise(rng)[: 3 * RATE]
+        return sum(sound / np.sqrt(audible_power(sound, (0, 3))) for sound in sounds) / 300
+
+    causes = [cabin.detect(window(np.random.default_rng(seed))).causes for seed in range(40)]
+    assert causes.count(["no_speech"]) >= 30
 
 
 def test_cuts_and_silence_are_causes(cabin, command):

@@ -95,9 +95,8 @@ def _stick_slip(rng: Generator) -> Samples:
     """A surface that grips and lets go, from a slow creak to a buzz. Unlike a vowel's, its resonances stay put."""
     length = to_samples(log_uniform(rng, 0.12, 0.55))
     progress = np.linspace(0, 1, length)
-    bend = rng.normal(0, 0.1) * progress + log_uniform(rng, 0.006, 0.15) * wander(
-        rng, length, log_uniform(rng, 10, 100)
-    )
+    bend = rng.normal(0, 0.1) * progress
+    bend += log_uniform(rng, 0.006, 0.15) * wander(rng, length, log_uniform(rng, 10, 100))
     cycles = np.cumsum(rng.lognormal(np.log(120), 0.55) * np.exp(bend)) / RATE
     slips = np.diff(np.floor(cycles), prepend=0) * rng.lognormal(0, rng.uniform(0, 0.5), length)
     slips += white(rng, length) * slips.std() * gain(rng.uniform(-25, 0))

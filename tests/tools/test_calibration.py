@@ -117,8 +117,10 @@ def test_calibrate_adds_an_event_without_torch(keys, tmp_path, monkeypatch):
 
 
 def test_calibrate_says_when_nothing_was_gained(keys, tmp_path):
-    run("calibrate", keys[0], "--out", tmp_path / "first", "--add", "dog")
-    outcome = run("calibrate", keys[0], "--out", tmp_path / "second", "--model", tmp_path / "first")
+    rows = [f"{e.file},{'+'.join(e.events)},{e.speaker}" for e in read_key(keys[0]) if "dog" not in e.events]
+    (key := tmp_path / "key.csv").write_text("\n".join(["path,events,speaker", *rows]))
+    assert "refitted the" in run("calibrate", key, "--out", tmp_path / "first").stdout
+    outcome = run("calibrate", key, "--out", tmp_path / "second", "--model", tmp_path / "first")
     assert "nothing was gained" in outcome.stdout
     first, second = (
         run_json("detect", keys[1].parent / "000001.wav", "--model", tmp_path / m)[0] for m in ("first", "second")

@@ -48,6 +48,11 @@ def normalised(samples: ArrayLike) -> Samples:
     return single / max(float(np.abs(single).max()), 1e-9)
 
 
+def at_level(samples: Samples | Doubles, decibels: float) -> Samples:
+    """With its RMS this far above one."""
+    return np.asarray(samples * (gain(decibels) / (samples.std() + 1e-9)), np.float32)
+
+
 def wander(rng: Generator, length: int, per_second: float) -> Doubles:
     """A slow random curve of about unit size."""
     knots = rng.standard_normal(int(length / RATE * per_second) + 2)

@@ -9,6 +9,7 @@ from cabinsense_tools.mixing.events import ROAD_NOISE, SPEECH, VOICE, SoundKind
 from cabinsense_tools.mixing.profiles import Profile
 from cabinsense_tools.mixing.signals import (
     add_at,
+    at_level,
     at_speed,
     faded,
     gain,
@@ -55,7 +56,7 @@ class SoundPicker:
                 phrase = variation.drawled(rng, phrase)
             if parts and self.is_spontaneous():
                 level_db -= rng.uniform(0, 10)
-            parts += [phrase * (gain(level_db) / (phrase.std() + 1e-9)), pause]
+            parts += [at_level(phrase, level_db), pause]
             missing -= len(phrase) + len(pause)
         speech = self._replayed(np.concatenate(parts[:-1]), speed, tempo)
         return variation.narrowed(rng, speech) if self._varies(0.25) else speech

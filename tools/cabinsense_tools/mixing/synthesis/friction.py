@@ -10,6 +10,7 @@ from cabinsense.kernels.arrays import Doubles, Samples
 from cabinsense_tools.mixing.signals import (
     CLIP_SECONDS,
     add_at,
+    at_level,
     at_speed,
     coloured_noise,
     faded,
@@ -38,7 +39,7 @@ def wipers(rng: Generator, rubs: Sequence[Samples] = ()) -> Samples:
     motion = np.abs(np.sin(np.pi * phase)) * (phase < 2) * np.where(phase < 1, 1, rng.uniform(0.5, 1))
 
     def layer(sound: Samples | Doubles, low_db: float, high_db: float) -> Samples:
-        return np.asarray(sound * (gain(rng.uniform(low_db, high_db)) / (sound.std() + 1e-9)), np.float32)
+        return at_level(sound, rng.uniform(low_db, high_db))
 
     out = layer(coloured_noise(rng, _LENGTH, log_uniform(rng, 300, 5000)) * motion ** rng.uniform(0.5, 2), -8, 0)
     hum = log_uniform(rng, 60, 380) * (1 + rng.uniform(-0.25, 0.25) * motion)

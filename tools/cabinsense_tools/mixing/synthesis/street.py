@@ -8,6 +8,7 @@ from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Doubles, Samples
 from cabinsense_tools.mixing.signals import (
     CLIP_SECONDS,
+    at_level,
     draw_timbre,
     gain,
     log_uniform,
@@ -111,7 +112,7 @@ def _traffic(rng: Generator, horn_chance: float) -> Samples:
         blown = np.convolve(wander(rng, length, rng.uniform(0.4, 2)) > rng.uniform(-1.2, 0.2), np.hanning(400), "same")
         for hertz in log_uniform(rng, 130, 450) * rng.uniform(1, 1.5, rng.integers(1, 3)):
             horn = tone(hertz * (1 - 0.002 * time), rng.lognormal(0, 0.6, 16)) * blown.astype("f")
-            out += horn * (gain(rng.uniform(-10, 8)) / (horn.std() + 1e-9))
+            out += at_level(horn, rng.uniform(-10, 8))
     return out
 
 

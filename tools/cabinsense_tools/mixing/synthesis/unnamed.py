@@ -6,6 +6,7 @@ from numpy.random import Generator
 from cabinsense.bundle.manifest import RATE
 from cabinsense.kernels.arrays import Doubles, Samples
 from cabinsense_tools.mixing.signals import (
+    at_level,
     at_speed,
     coloured_noise,
     faded,
@@ -63,7 +64,7 @@ def sneeze(rng: Generator, speech: Samples) -> Samples:
     hertz, parts = log_uniform(rng, 190, 520), []
 
     def add(sound: Samples, low_db: float, high_db: float) -> None:
-        parts.append(faded(sound, 0.02) * (gain(rng.uniform(low_db, high_db)) / (sound.std() + 1e-9)))
+        parts.append(faded(at_level(sound, rng.uniform(low_db, high_db)), 0.02))
 
     def vowel(octaves: float) -> Samples:
         length = to_samples(rng.uniform(0.12, 0.4))

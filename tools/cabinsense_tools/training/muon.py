@@ -1,6 +1,6 @@
 """The Muon optimiser (Jordan et al., 2024) in float32.
 
-Torch's own always works in bfloat16. On a processor that lacks it, that takes as long as the rest of a training step.
+Torch's own always works in bfloat16. On a processor that lacks it, that makes a training step over half as long again.
 """
 
 from collections.abc import Iterable
